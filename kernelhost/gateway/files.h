@@ -47,7 +47,10 @@ int files_explain(const char *path, struct error *err);
 struct upload;
 
 struct upload_handlers {
-    /* Optional: there is room, at first and again after upload_write said there was none. */
+    /*
+     * Optional: there is room, at first and again after upload_write said there was none. It is
+     * never called after upload_finish.
+     */
     void (*ready)(void *context);
 
     /* The last call: after upload_finish, or at any time with an error. It frees the upload. */

@@ -190,7 +190,7 @@ static void on_step(void *job)
     }
     upload->working = false;
     advance(upload);
-    if (upload->stalled && upload->handlers->ready) {
+    if (upload->stalled && !upload->whole && upload->handlers->ready) {
         upload->stalled = false;
         upload->handlers->ready(upload->context);
     }
