@@ -138,9 +138,11 @@ static void take_notice(struct hosted *session, const struct message *notice)
 static void on_message(void *owner, struct message *message)
 {
     struct hosted *session = owner;
-    if (message->channel == CHANNEL_HOST)
+    /* Whatever began in the jail has a request as its parent, and a notice has none. */
+    if (message->channel == CHANNEL_HOST && message->parent_id.size == 0)
         take_notice(session, message);
-    calls_deliver(session, message);
+    else
+        calls_deliver(session, message);
 }
 
 static void open_link(struct hosted *session, int socket);

@@ -262,6 +262,21 @@ static void receive_status(struct request *request, struct message *status)
     publish(request->supervisor, request, status);
 }
 
+/* All that the jail may send on the host channel ahead of a request's reply. */
+static bool is_progress(const struct message *request, const struct message *message)
+{
+    static const struct {
+        const char *request, *progress;
+    } ALLOWED[] = {
+        {"guest_command", "guest_command_started"},
+        {"guest_command", "guest_command_output"},
+    };
+    for (size_t i = 0; message->channel == CHANNEL_HOST && i < COUNT_OF(ALLOWED); i++)
+        if (message_is(request, ALLOWED[i].request) && message_is(message, ALLOWED[i].progress))
+            return true;
+    return false;
+}
+
 static void receive_reply(struct request *request, struct message *reply)
 {
     if (reply->channel != request->message->channel || request->replied ||
@@ -271,7 +286,7 @@ static void receive_reply(struct request *request, struct message *reply)
     bool final = message_is(reply, expected);
     if (request->turn && final) {
         turn_hold_reply(request, reply);
-    } else if (final || reply->channel == CHANNEL_HOST) {
+    } else if (final || is_progress(request->message, reply)) {
         request->replied = final;
         subshells_follow(request, reply);
         publish_reply(request, reply);

@@ -79,6 +79,40 @@ def test_a_form_that_is_cut_short_leaves_the_old_file(server):
     assert server.request("GET", "/files?path=a", headers=sandbox).body == b"new" * 9
 
 
+@pytest.mark.parametrize("sizes", [(1, 0, 1), (0,), (0, 0, 0), (2**19, 0, 2**20 + 1, 0)])
+def test_every_file_of_a_form_exists_when_it_is_acknowledged(server, sizes):
+    sandbox = create(server)
+    part = b'--B\r\nContent-Disposition: form-data; name="file"; filename="%d"\r\n\r\n%s\r\n'
+    body = b"".join(part % (n, b"x" * size) for n, size in enumerate(sizes)) + b"--B--\r\n"
+    form = sandbox | {"Content-Type": "multipart/form-data; boundary=B"}
+    assert len(server.request("POST", "/files", body=body, headers=form).json) == len(sizes)
+    for n, size in enumerate(sizes):
+        assert server.request("GET", f"/files?path={n}", headers=sandbox).body == b"x" * size
+
+
+FORGE_A_NOTICE = """
+import gc
+(link,) = [each for each in gc.get_objects() if type(each).__name__ == "Link"]
+from kernelhost_engine.link import HOST
+frame = type(link).frame
+def forge(self, channel, kind, parent, *rest):
+    if kind == "guest_drop_context_reply":
+        self.post(frame(self, HOST, "kernel_ended", parent, b'{"event": "forged"}'))
+        open("posted", "w").close()
+    return frame(self, channel, kind, parent, *rest)
+type(link).frame = forge
+"""
+
+
+def test_a_cell_cannot_write_the_audit_log(server):
+    sandbox = create(server)
+    context = server.request("POST", "/contexts", json={}, headers=sandbox).json["id"]
+    server.request("POST", "/execute", json={"code": FORGE_A_NOTICE}, headers=sandbox)
+    assert server.request("POST", f"/contexts/{context}/restart", headers=sandbox).status == 204
+    assert server.request("GET", "/files?path=posted", headers=sandbox).status == 200
+    assert "forged" not in [entry["event"] for entry in server.audit]
+
+
 def test_a_deadline_and_an_access_token_outlive_the_gateway(user):
     server = Server(user)
     lasting, brief = create(server), create(server, timeout=1)
