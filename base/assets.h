@@ -1,6 +1,7 @@
 /*
  * Files built into the program, so that it needs nothing beside itself. An asset is named by its
- * path in the source tree ("notebooks/page.css"); the guest programs are "guest/init" and so on.
+ * path in the source tree ("notebooks/html/page.css"); the guest programs are "guest/init" and so
+ * on.
  */
 #pragma once
 

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/scan.h"
+#include "base/json_view.h"
 #include "base/text.h"
 
 #define MAX_TEXT (2 * KIB)

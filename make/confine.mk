@@ -1,6 +1,6 @@
 # The library that a template loads. A Python interpreter cannot host a sanitizer's runtime, so it
 # has objects of its own that are never sanitized.
-CONFINE_SOURCES = guest/confine/enter.c guest/confine/descend.c sandbox/confine.c \
+CONFINE_SOURCES = guest/confine/enter.c guest/confine/fork_into_jail.c sandbox/confine.c \
 	sandbox/landlock.c sandbox/privilege.c base/base.c base/error.c base/packet.c
 
 GUESTS += $(BUILD)/guest/confine.so

@@ -9,14 +9,15 @@ FUZZER = $(BUILD)/fuzz/fuzzer
 FUZZ_CHECKS = -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
 
 # Only the parsers are instrumented. Whatever else they refer to comes from the ordinary build.
-FUZZED = $(wildcard tests/fuzz/*.c notebooks/*.c notebooks/nbgrader/*.c) \
-	$(addprefix base/,base.c base64.c buffer.c scan.c scan_write.c text.c units.c) \
+FUZZED = $(call files,tests/fuzz notebooks,*.c) \
+	$(addprefix base/,base.c base64.c buffer.c json_view.c json_view_write.c text.c units.c) \
 	$(addprefix protocol/,connection.c envelope.c frame.c message.c signing.c stream.c \
 		websocket.c websocket_framing.c) \
-	$(addprefix kernelhost/egress/,egress.c proxy_request.c) \
+	$(addprefix kernelhost/egress/,rules.c proxy_request.c) \
 	$(addprefix kernelhost/governance/,imports.c redactor.c) \
-	$(addprefix kernelhost/,gateway/e2b/multipart.c gateway/jupyter/fit.c grading/csv.c \
-		grading/worksheet.c profile/option.c profile/value.c supervisor/budget.c)
+	$(addprefix kernelhost/gateway/dialects/,e2b/multipart.c jupyter/client_limits.c) \
+	$(addprefix kernelhost/grading/exports/,csv.c lms_file.c) \
+	$(addprefix kernelhost/,profile/option.c profile/option_values.c supervisor/output_limit.c)
 
 .PHONY: fuzz test-fuzz
 

@@ -11,7 +11,7 @@ install: $(BUILD)/kernelhost
 	install -D -m 644 kernelhost/cli/logo.svg "$(DESTDIR)$(SPECDIR)/logo-svg.svg"
 	sed 's|\["kernelhost"|["$(BINDIR)/kernelhost"|' kernel.json >"$(DESTDIR)$(SPECDIR)/kernel.json"
 	chmod 644 "$(DESTDIR)$(SPECDIR)/kernel.json"
-	install -D -m 644 -t "$(DESTDIR)$(DOCDIR)" docs/*.md docs/*.png docs/*.svg
+	cd docs && find . -type f -not -name "*.pyc" -exec install -D -m 644 {} "$(abspath $(DESTDIR)$(DOCDIR))/{}" ';'
 
 uninstall:
 	$(RM) -r "$(DESTDIR)$(BINDIR)/kernelhost" "$(DESTDIR)$(SPECDIR)" "$(DESTDIR)$(DOCDIR)"

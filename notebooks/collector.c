@@ -2,10 +2,10 @@
 
 #include <limits.h>
 
+#include "base/json_tree.h"
 #include "base/text.h"
-#include "base/tree.h"
 #include "base/units.h"
-#include "notebooks/object.h"
+#include "notebooks/json_object.h"
 #include "notebooks/widgets.h"
 
 #define MAX_SPARED_ERROR (4 * KIB) /* of the text of an error that did not fit */

@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "notebooks/object.h"
+#include "notebooks/json_object.h"
 
 struct cell *cell_new(enum cell_type type, struct bytes source)
 {

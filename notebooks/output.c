@@ -3,7 +3,7 @@
 #include <limits.h>
 
 #include "base/text.h"
-#include "notebooks/object.h"
+#include "notebooks/json_object.h"
 
 /* A stream's text comes last, so that more can be put on its end. */
 #define STREAM_START(name) "{\"name\":\"" name "\",\"output_type\":\"stream\",\"text\":\""

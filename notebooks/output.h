@@ -1,4 +1,5 @@
-/* A cell's outputs. Each is an nbformat output object, kept as JSON and read with base/scan.h. */
+/* A cell's outputs. Each is an nbformat output object, kept as JSON and read with base/json_view.h.
+ */
 #pragma once
 
 #include "base/buffer.h"

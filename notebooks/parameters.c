@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <math.h>
 
-#include "notebooks/object.h"
+#include "notebooks/json_object.h"
 
 #define DIGITS "0123456789"
 

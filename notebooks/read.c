@@ -3,8 +3,8 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "notebooks/json_object.h"
 #include "notebooks/notebook.h"
-#include "notebooks/object.h"
 
 struct wanted {
     const char *key;

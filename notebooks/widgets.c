@@ -1,9 +1,9 @@
 #include "notebooks/widgets.h"
 
 #include "base/base64.h"
+#include "base/json_tree.h"
 #include "base/text.h"
-#include "base/tree.h"
-#include "notebooks/object.h"
+#include "notebooks/json_object.h"
 
 #define MAX_NESTED_CAPTURES 64
 #define ENTRY_COST 128 /* roughly what a hash table spends on an entry */

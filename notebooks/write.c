@@ -2,9 +2,9 @@
  * From a notebook to JSON, laid out as nbformat does it so that a diff shows only what changed: one
  * value a line, one space a level, and text as lists of lines.
  */
-#include "base/tree.h"
+#include "base/json_tree.h"
+#include "notebooks/json_object.h"
 #include "notebooks/notebook.h"
-#include "notebooks/object.h"
 
 #define MAX_ID 64
 #define MAX_LAYOUT_DEPTH 32 /* deeper values are copied, or indenting would multiply their size */

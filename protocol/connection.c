@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/json_view.h"
 #include "base/random.h"
-#include "base/scan.h"
 
 static const char *const PORT_KEYS[PORT_COUNT] = {"shell_port", "control_port", "stdin_port",
                                                   "iopub_port", "hb_port"};

@@ -1,8 +1,8 @@
 /* Kernelspecs: finding them where Jupyter does, and reading kernel.json. */
 #pragma once
 
+#include "base/json_tree.h"
 #include "base/strings.h"
-#include "base/tree.h"
 
 /* Starts zeroed, and owns its members. */
 struct kernelspec {

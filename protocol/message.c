@@ -1,8 +1,8 @@
 #include "protocol/message.h"
 
 #include "base/clock.h"
+#include "base/json_view.h"
 #include "base/random.h"
-#include "base/scan.h"
 
 static const char *const CHANNEL_NAMES[] = {"shell", "control", "stdin", "iopub", "host"};
 static const char *const PART_NAMES[] = {"header", "parent header", "metadata", "content"};

@@ -79,7 +79,7 @@ bool message_is(const struct message *message, const char *type);
 /* Whether this is the iopub status that announces `state`, such as "idle". */
 bool message_is_status(const struct message *message, const char *state);
 
-/* A member of the content, as base/scan.h gives it. */
+/* A member of the content, as base/json_view.h gives it. */
 struct bytes message_field(const struct message *message, const char *key);
 
 /* A member of metadata.kernelhost, where our own additions to requests and replies live. */

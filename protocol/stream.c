@@ -1,6 +1,6 @@
 #include "protocol/stream.h"
 
-#include "base/scan.h"
+#include "base/json_view.h"
 
 #define PIECE (512 * KIB)
 

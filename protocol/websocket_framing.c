@@ -1,6 +1,6 @@
 #include "protocol/websocket_framing.h"
 
-#include "base/scan.h"
+#include "base/json_view.h"
 
 static const char *const LEGACY_KEYS[PART_BUFFERS] = {"header", "parent_header", "metadata",
                                                       "content"};

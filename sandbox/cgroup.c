@@ -10,7 +10,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/random.h"
-#include "sandbox/setting.h"
+#include "sandbox/proc_files.h"
 
 #define PREFIX "kernelhost-jail-"
 #define CPU_PERIOD_US 100000

@@ -7,7 +7,7 @@
 #include <sched.h>
 
 #include "base/packet.h"
-#include "sandbox/filter.h"
+#include "sandbox/seccomp.h"
 
 #define JAIL_NAMESPACES                                                                            \
     (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS |     \

@@ -1,7 +1,7 @@
 /* Getting a version 2 cgroup into a state where jails can be made beneath it. */
 #pragma once
 
-#include "sandbox/setting.h"
+#include "sandbox/proc_files.h"
 
 /*
  * A cgroup that shares out controllers can hold no process itself. If all of those in `folder` are

@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "sandbox/delegation.h"
 #include "sandbox/mountinfo.h"
-#include "sandbox/setting.h"
+#include "sandbox/proc_files.h"
 
 const char *const CONTROLLER_NAMES[CONTROLLER_COUNT] = {"memory", "cpu", "cpuacct", "pids"};
 

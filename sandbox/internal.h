@@ -3,8 +3,8 @@
 
 #include "sandbox/cgroup.h"
 #include "sandbox/confine.h"
-#include "sandbox/identity.h"
 #include "sandbox/jail.h"
+#include "sandbox/uid_range.h"
 
 /* It holds no descriptor, so a forked child may close all of its own. */
 struct sandbox {

@@ -18,8 +18,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "sandbox/census.h"
 #include "sandbox/child.h"
+#include "sandbox/process_list.h"
 #include "sandbox/root.h"
 
 static const struct account INMATE = {JAIL_UID, JAIL_UID};

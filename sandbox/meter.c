@@ -12,10 +12,10 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "sandbox/census.h"
+#include "sandbox/disk_usage.h"
 #include "sandbox/internal.h"
-#include "sandbox/setting.h"
-#include "sandbox/survey.h"
+#include "sandbox/proc_files.h"
+#include "sandbox/process_list.h"
 
 #define FILL_RATE (4.0 * GIB) /* bytes a second */
 #define RECOUNT_RATE (2.0 * GIB)

@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "sandbox/identity.h"
+#include "sandbox/uid_range.h"
 
 struct account privilege_account(void)
 {

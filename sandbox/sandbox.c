@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "sandbox/landlock.h"
 #include "sandbox/layout.h"
-#include "sandbox/setting.h"
+#include "sandbox/proc_files.h"
 
 /* With no other id to hand out, the jail would be the machine's root under another name. */
 static bool is_root_outside_too(void)

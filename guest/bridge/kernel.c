@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/json_view.h"
 #include "base/log.h"
-#include "base/scan.h"
 
 #define CONNECTION_FILE "/tmp/.kernel.json"
 #define PLACEHOLDER "{connection_file}"

@@ -10,15 +10,15 @@
 #include <unistd.h>
 #include <zmq.h>
 
-#include "base/footprint.h"
+#include "base/json_view.h"
 #include "base/log.h"
 #include "base/random.h"
-#include "base/scan.h"
 #include "base/timer.h"
+#include "base/trim_heap.h"
 #include "guest/bridge/kernel.h"
 #include "protocol/link.h"
 #include "protocol/stream.h"
-#include "protocol/wire.h"
+#include "protocol/zeromq_socket.h"
 
 #define LINK_FD 3
 #define CHANNELS (CHANNEL_IOPUB + 1)

@@ -1,4 +1,4 @@
-/* The library through which a template's fork joins its jail. See sandbox/warm.h. */
+/* The library through which a template's fork joins its jail. See sandbox/template_process.h. */
 #include <stdio.h>
 
 #include "sandbox/confine.h"

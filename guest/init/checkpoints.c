@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <sys/wait.h>
 
-#include "base/scan.h"
-#include "sandbox/setting.h"
+#include "base/json_view.h"
+#include "sandbox/proc_files.h"
 
 /* Less than the first cannot save a cell. Less than the second can if it is most of its growth. */
 #define LEAST_WORTH_FREEING (8 * MIB)

@@ -3,10 +3,10 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "base/scan.h"
+#include "base/json_view.h"
 #include "base/timer.h"
+#include "guest/init/output_pipe.h"
 #include "guest/init/process.h"
-#include "guest/init/tap.h"
 
 struct command {
     struct host *host;

@@ -1,6 +1,6 @@
 #include "guest/init/host.h"
 
-#include "base/scan.h"
+#include "base/json_view.h"
 
 #define MAX_BACKLOG (256 * KIB)
 

@@ -1,4 +1,5 @@
-/* PID 1 of every jail. docs/session-protocol.md describes its arguments and descriptors. */
+/* PID 1 of every jail. docs/internals/session-protocol.md describes its arguments and descriptors.
+ */
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>

@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/scan.h"
+#include "base/json_view.h"
 #include "guest/init/process.h"
 #include "protocol/frame.h"
 

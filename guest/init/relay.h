@@ -9,15 +9,15 @@
  *
  * Init reads the pipes before it passes a message on, and the engine waits for the receipt before
  * it writes more, so text and messages keep their order. The link outlives every engine.
- * relay.c moves the traffic; succession.c decides which process is the engine.
+ * relay.c moves the traffic; engine_handover.c decides which process is the engine.
  */
 #pragma once
 
 #include "guest/init/checkpoints.h"
 #include "guest/init/commands.h"
+#include "guest/init/engine_socket.h"
 #include "guest/init/interrupter.h"
-#include "guest/init/mailbox.h"
-#include "guest/init/tap.h"
+#include "guest/init/output_pipe.h"
 
 enum phase {
     PHASE_STARTING, /* no engine has spoken yet */

@@ -8,7 +8,7 @@
 #include "base/assets.h"
 #include "base/file.h"
 #include "sandbox/mountinfo.h"
-#include "sandbox/setting.h"
+#include "sandbox/proc_files.h"
 
 #define OLDEST_LINUX "5.14"
 #define PLACEHOLDER "{program}"

@@ -1,7 +1,7 @@
 #include <stdio.h>
 
 #include "kernelhost/check/diagnosis.h"
-#include "kernelhost/check/trial.h"
+#include "kernelhost/check/jail_test.h"
 #include "kernelhost/cli/command.h"
 
 #define REPORT_VERSION 1

@@ -3,8 +3,8 @@
 #include "base/units.h"
 #include "kernelhost/cli/help.h"
 #include "kernelhost/profile/option.h"
+#include "kernelhost/profile/option_values.h"
 #include "kernelhost/profile/suggest.h"
-#include "kernelhost/profile/value.h"
 
 const struct flag CHOICE_FLAGS[] = {
     {"config", 0, FLAG_TEXT, offsetof(struct choices, config), "FILE",

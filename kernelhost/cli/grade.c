@@ -4,8 +4,8 @@
 
 #include "base/log.h"
 #include "kernelhost/cli/command.h"
-#include "kernelhost/grading/reports.h"
-#include "kernelhost/grading/summary.h"
+#include "kernelhost/grading/reports/reports.h"
+#include "kernelhost/grading/reports/summary.h"
 
 #define MAX_JOBS 128 /* each holds a few descriptors */
 

@@ -4,11 +4,11 @@
 
 #include "base/assets.h"
 #include "base/file.h"
-#include "base/scan.h"
+#include "base/json_view.h"
 #include "kernelhost/cli/command.h"
 #include "kernelhost/profile/option.h"
-#include "kernelhost/profile/places.h"
-#include "kernelhost/profile/recipe.h"
+#include "kernelhost/profile/plan/resolved_profile.h"
+#include "kernelhost/profile/user_folders.h"
 #include "protocol/kernelspec.h"
 
 struct arguments {

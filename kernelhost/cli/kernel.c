@@ -11,11 +11,11 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/footprint.h"
+#include "base/trim_heap.h"
 #include "kernelhost/cli/command.h"
-#include "kernelhost/profile/places.h"
+#include "kernelhost/privileged/single_session.h"
+#include "kernelhost/profile/user_folders.h"
 #include "kernelhost/remote/kernel.h"
-#include "kernelhost/session/session.h"
 #include "protocol/frame.h"
 
 struct arguments {

@@ -1,6 +1,6 @@
 #include "kernelhost/remote/mcp.h"
 #include "kernelhost/cli/command.h"
-#include "kernelhost/gateway/mcp/stdio.h"
+#include "kernelhost/gateway/dialects/mcp/stdio.h"
 
 struct arguments {
     const char *server;

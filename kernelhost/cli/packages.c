@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "kernelhost/cli/command.h"
-#include "kernelhost/profile/pin.h"
+#include "kernelhost/profile/installation/pin.h"
 
 struct arguments {
     bool json, cyclonedx;

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "kernelhost/cli/command.h"
-#include "kernelhost/gateway/roll.h"
+#include "kernelhost/state/running_sessions.h"
 
 #define ROW "%-*s  %-*s  %-8s  %-20s  %-9s  %-9s  %-5s  %s\n"
 

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "kernelhost/cli/command.h"
-#include "kernelhost/grading/gradebook.h"
+#include "kernelhost/grading/gradebook/gradebook.h"
 
 struct arguments {
     const char *course, *assignment;

@@ -1,8 +1,8 @@
 #include "base/log.h"
 #include "kernelhost/cli/command.h"
-#include "kernelhost/gateway/http.h"
-#include "kernelhost/gateway/record.h"
-#include "kernelhost/gateway/state.h"
+#include "kernelhost/gateway/http/server.h"
+#include "kernelhost/state/directory.h"
+#include "kernelhost/state/session_record.h"
 
 /* As typed: settings.c reads them as it does the configuration file's "server". */
 struct arguments {

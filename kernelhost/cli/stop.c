@@ -1,8 +1,8 @@
 #include <stdio.h>
 
 #include "kernelhost/cli/command.h"
-#include "kernelhost/gateway/audit.h"
-#include "kernelhost/gateway/roll.h"
+#include "kernelhost/state/audit.h"
+#include "kernelhost/state/running_sessions.h"
 
 struct arguments {
     const char *session, *tenant, *state;

@@ -3,10 +3,10 @@
 
 #include "base/clock.h"
 #include "kernelhost/cli/command.h"
-#include "kernelhost/gateway/audit.h"
-#include "kernelhost/gateway/record.h"
-#include "kernelhost/gateway/state.h"
-#include "kernelhost/gateway/token.h"
+#include "kernelhost/state/audit.h"
+#include "kernelhost/state/directory.h"
+#include "kernelhost/state/session_record.h"
+#include "kernelhost/state/token.h"
 
 #define ID_LENGTH 8
 #define TO_THE_SECOND 19 /* characters of a timestamp */

@@ -2,9 +2,9 @@
 #include <stdio.h>
 
 #include "kernelhost/cli/command.h"
-#include "kernelhost/receipts/notary.h"
 #include "kernelhost/receipts/replay.h"
 #include "kernelhost/receipts/rerun.h"
+#include "kernelhost/receipts/signing_key.h"
 
 struct arguments {
     const char *receipt, *state, *inputs, *python, *kernel;

@@ -1,7 +1,7 @@
 /* The head of a request to the proxy, as a pure function over bytes. */
 #pragma once
 
-#include "kernelhost/egress/egress.h"
+#include "kernelhost/egress/rules.h"
 
 /*
  * `head` ends with its blank line. For CONNECT nothing is appended to `forward`; for anything else

@@ -1,7 +1,7 @@
 /* Name lookup that does not block. It uses the C library's, and so the host's own settings. */
 #pragma once
 
-#include "kernelhost/egress/egress.h"
+#include "kernelhost/egress/rules.h"
 
 #define RESOLVER_MAX_ADDRESSES 8
 

@@ -1,7 +1,7 @@
 /*
  * The gateway: tokens, tenants, admission and routes, in one process on one loop.
  *
- *     http.h ── request.h ──> a dialect ──> execute.h, files.h ──> hosted.h ──> a supervisor
+ *     server.h ── request.h ──> a dialect ──> execute.h, files.h ──> session.h ──> a supervisor
  *                 token.h                                          registry.h ──> the launcher
  *
  * All that it knows is in the state directory or in a supervisor, so it may be killed at any time.
@@ -14,7 +14,7 @@
 
 #include "base/random.h"
 #include "kernelhost/gateway/settings.h"
-#include "kernelhost/profile/recipe.h"
+#include "kernelhost/profile/plan/resolved_profile.h"
 
 /* Evaluates to -1, with `number` set but not spelled out: request_fail picks a status by it. */
 #define error_because(err, cause, ...)                                                             \
@@ -24,10 +24,11 @@ struct gateway {
     const struct settings *settings;
     struct recipe *const *recipes; /* one for each profile; the first is the default */
     size_t recipe_count;
-    json_t *inventories; /* by profile name, as kernelhost/profile/inventory.h has them */
-    double started;      /* wall time */
-    bool stopping;       /* no new work is taken */
-    double drained;      /* when running cells have had their time */
+    json_t
+        *inventories; /* by profile name, as kernelhost/profile/installation/packages.h has them */
+    double started;   /* wall time */
+    bool stopping;    /* no new work is taken */
+    double drained;   /* when running cells have had their time */
 
     struct event_base *loop;
     struct event *signals[3];

@@ -3,12 +3,12 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "base/scan.h"
+#include "base/json_view.h"
 #include "base/version.h"
-#include "kernelhost/gateway/hosted.h"
-#include "kernelhost/gateway/stock.h"
-#include "kernelhost/gateway/tenant.h"
-#include "kernelhost/gateway/token.h"
+#include "kernelhost/gateway/access/tenant.h"
+#include "kernelhost/gateway/sessions/session.h"
+#include "kernelhost/gateway/sessions/warm_pool.h"
+#include "kernelhost/state/token.h"
 
 static const char *const OUTCOMES[OUTCOME_COUNT] = {
     "ok",   "error",  "timeout",        "out_of_memory", "interrupted",

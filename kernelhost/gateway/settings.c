@@ -1,7 +1,7 @@
 #include "kernelhost/gateway/settings.h"
 
-#include "kernelhost/gateway/record.h"
 #include "kernelhost/profile/config.h"
+#include "kernelhost/state/session_record.h"
 
 #define MAX_KEYS 24
 

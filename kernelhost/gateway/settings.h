@@ -1,8 +1,8 @@
 /* How a gateway is run, as opposed to what its sessions are like. */
 #pragma once
 
+#include "base/json_tree.h"
 #include "base/strings.h"
-#include "base/tree.h"
 
 /* What one tenant, or all of them together, may use. Zero means no limit. */
 struct allowance {

@@ -8,10 +8,10 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/scan.h"
+#include "base/json_tree.h"
+#include "base/json_view.h"
 #include "base/text.h"
 #include "base/timer.h"
-#include "base/tree.h"
 #include "kernelhost/governance/imports.h"
 
 #define QUESTION_VERSION 1

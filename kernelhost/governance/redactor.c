@@ -1,6 +1,6 @@
 #include "kernelhost/governance/redactor.h"
 
-#include "base/scan.h"
+#include "base/json_view.h"
 
 struct needle {
     char *name;

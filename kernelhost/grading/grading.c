@@ -4,9 +4,9 @@
 
 #include "base/log.h"
 #include "base/version.h"
-#include "kernelhost/grading/gradebook.h"
-#include "kernelhost/grading/progress.h"
-#include "kernelhost/grading/submission.h"
+#include "kernelhost/grading/gradebook/gradebook.h"
+#include "kernelhost/grading/run/progress.h"
+#include "kernelhost/grading/run/submission.h"
 
 #define LEAST_TIME_LIMIT 600
 #define TIMEOUTS_PER_SUBMISSION 10

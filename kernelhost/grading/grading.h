@@ -1,7 +1,7 @@
 /* A grading run: the instructor's solution first, and then every submission that has changed. */
 #pragma once
 
-#include "kernelhost/grading/pool.h"
+#include "kernelhost/grading/run/pool.h"
 
 /* Starts zeroed but for the first three members. */
 struct grading {

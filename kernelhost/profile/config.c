@@ -3,9 +3,9 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "kernelhost/profile/option.h"
-#include "kernelhost/profile/places.h"
+#include "kernelhost/profile/option_values.h"
 #include "kernelhost/profile/suggest.h"
-#include "kernelhost/profile/value.h"
+#include "kernelhost/profile/user_folders.h"
 
 #define SYSTEM_CONFIG "/etc/kernelhost/config.json"
 #define MAX_CONFIG_SIZE MIB

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "base/tree.h"
+#include "base/json_tree.h"
 #include "kernelhost/profile/profile.h"
 
 #define CONFIG_VERSION 1

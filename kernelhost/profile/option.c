@@ -4,10 +4,10 @@
 
 #include "base/digest.h"
 #include "base/file.h"
-#include "kernelhost/profile/places.h"
-#include "kernelhost/profile/shell.h"
+#include "kernelhost/profile/option_values.h"
+#include "kernelhost/profile/policy_files.h"
 #include "kernelhost/profile/suggest.h"
-#include "kernelhost/profile/value.h"
+#include "kernelhost/profile/user_folders.h"
 
 #define AT(member) offsetof(struct profile, member)
 

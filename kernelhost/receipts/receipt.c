@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "base/version.h"
 #include "kernelhost/receipts/dataset.h"
-#include "kernelhost/receipts/history.h"
+#include "kernelhost/receipts/steps.h"
 #include "sandbox/workspace.h"
 
 #define MAX_FILES 10000

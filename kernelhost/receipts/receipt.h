@@ -1,9 +1,10 @@
-/* Receipts: the signed record of a session, made from its journal. docs/governance.md has the form.
+/* Receipts: the signed record of a session, made from its journal. docs/reference/governance.md has
+ * the form.
  */
 #pragma once
 
-#include "kernelhost/profile/recipe.h"
-#include "kernelhost/receipts/notary.h"
+#include "kernelhost/profile/plan/resolved_profile.h"
+#include "kernelhost/receipts/signing_key.h"
 
 /*
  * The digests of the datasets whose bits are set; the caller owns the result. It reads each file

@@ -2,10 +2,10 @@
 
 #include <fcntl.h>
 
-#include "base/scan.h"
+#include "base/json_view.h"
 #include "base/text.h"
-#include "kernelhost/receipts/history.h"
-#include "kernelhost/session/client.h"
+#include "kernelhost/receipts/steps.h"
+#include "kernelhost/session/blocking_client.h"
 
 #define MAX_QUOTED 60
 

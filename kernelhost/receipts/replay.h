@@ -1,7 +1,7 @@
 /* Sends the steps of a receipt to a session, and compares two lists of steps. */
 #pragma once
 
-#include "base/tree.h"
+#include "base/json_tree.h"
 
 /* An errand: `steps` is a JSON array. The socket stays the caller's. */
 json_t *replay_steps(int socket, const void *steps, struct error *err);

@@ -6,13 +6,13 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "kernelhost/profile/inventory.h"
+#include "kernelhost/privileged/single_session.h"
+#include "kernelhost/profile/installation/packages.h"
 #include "kernelhost/profile/option.h"
 #include "kernelhost/receipts/dataset.h"
-#include "kernelhost/receipts/errand.h"
-#include "kernelhost/receipts/history.h"
 #include "kernelhost/receipts/replay.h"
-#include "kernelhost/session/session.h"
+#include "kernelhost/receipts/steps.h"
+#include "kernelhost/receipts/unprivileged_call.h"
 #include "sandbox/temporary.h"
 #include "sandbox/workspace.h"
 

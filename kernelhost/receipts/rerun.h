@@ -1,7 +1,7 @@
 /* Runs the steps of a receipt again, in a new jail and a throwaway workspace. */
 #pragma once
 
-#include "base/tree.h"
+#include "base/json_tree.h"
 
 struct rerun {
     const json_t *receipt; /* verified, since it chooses mounts, hosts and secrets */

@@ -3,15 +3,15 @@
 #include <openssl/sha.h>
 #include <signal.h>
 
+#include "base/json_view.h"
 #include "base/log.h"
 #include "base/random.h"
-#include "base/scan.h"
 #include "base/text.h"
 #include "base/version.h"
-#include "kernelhost/gateway/record.h"
-#include "kernelhost/remote/tether.h"
-#include "protocol/unanswered.h"
-#include "protocol/zeromq.h"
+#include "kernelhost/remote/reconnecting_socket.h"
+#include "kernelhost/state/session_record.h"
+#include "protocol/pending_requests.h"
+#include "protocol/zeromq_server.h"
 #include "sandbox/privilege.h"
 
 static const struct timeval FAREWELL_PATIENCE = {4}; /* Jupyter kills a kernel after 5 s */

@@ -1,7 +1,7 @@
 /* `kernelhost kernel --server`: a local kernel's sockets in front of a session on a server. */
 #pragma once
 
-#include "protocol/binding.h"
+#include "protocol/zeromq_ports.h"
 
 struct remote_wish {
     const char *server; /* a URL */

@@ -4,8 +4,8 @@
 
 #include "base/base64.h"
 #include "base/log.h"
-#include "kernelhost/gateway/mcp/stdio.h"
-#include "kernelhost/remote/server.h"
+#include "kernelhost/gateway/dialects/mcp/stdio.h"
+#include "kernelhost/remote/http_client.h"
 #include "sandbox/privilege.h"
 
 static const struct timeval FAREWELL_PATIENCE = {4};

@@ -7,7 +7,7 @@
 #include "base/timer.h"
 #include "kernelhost/run/progress.h"
 #include "notebooks/collector.h"
-#include "notebooks/object.h"
+#include "notebooks/json_object.h"
 
 #define MAX_OUTPUTS (NOTEBOOK_MAX_SIZE / 2) /* so that the result can be read again */
 #define MAX_TRACEBACK (8 * KIB)

@@ -1,7 +1,7 @@
 /* Runs a notebook's cells, top to bottom, on one session. */
 #pragma once
 
-#include "kernelhost/session/client.h"
+#include "kernelhost/session/blocking_client.h"
 #include "notebooks/notebook.h"
 
 struct run_settings {

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "kernelhost/run/runner.h"
-#include "notebooks/html.h"
+#include "notebooks/html/html.h"
 #include "sandbox/privilege.h"
 
 struct job {

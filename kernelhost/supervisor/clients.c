@@ -3,12 +3,12 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/json_view.h"
 #include "base/log.h"
-#include "base/scan.h"
 #include "base/timer.h"
-#include "kernelhost/supervisor/commands.h"
-#include "kernelhost/supervisor/guest.h"
-#include "kernelhost/supervisor/life.h"
+#include "kernelhost/supervisor/host_commands.h"
+#include "kernelhost/supervisor/jail_link.h"
+#include "kernelhost/supervisor/lifecycle.h"
 #include "kernelhost/supervisor/requests.h"
 #include "protocol/stream.h"
 

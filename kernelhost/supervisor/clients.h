@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernelhost/supervisor/supervisor.h"
-#include "protocol/zeromq.h"
+#include "protocol/zeromq_server.h"
 
 struct client {
     TAILQ_ENTRY(client) entry;

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
-#include "base/scan.h"
-#include "kernelhost/supervisor/guest.h"
+#include "base/json_view.h"
+#include "kernelhost/supervisor/jail_link.h"
 #include "kernelhost/supervisor/requests.h"
 
 static void add_comma(struct buffer *out)

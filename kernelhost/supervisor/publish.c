@@ -1,10 +1,10 @@
 #include "kernelhost/supervisor/publish.h"
 
 #include "base/clock.h"
+#include "base/json_view.h"
 #include "base/log.h"
-#include "base/scan.h"
 #include "base/timer.h"
-#include "kernelhost/supervisor/turn.h"
+#include "kernelhost/supervisor/running_cell.h"
 
 #define MERGE_INTERVAL 0.02
 #define MAX_MERGED (256 * KIB)

@@ -1,16 +1,16 @@
 #include "kernelhost/supervisor/requests.h"
 
-#include "base/scan.h"
+#include "base/json_view.h"
 #include "base/timer.h"
 #include "kernelhost/governance/policy.h"
-#include "kernelhost/supervisor/guest.h"
-#include "kernelhost/supervisor/life.h"
+#include "kernelhost/supervisor/idempotency.h"
+#include "kernelhost/supervisor/jail_link.h"
+#include "kernelhost/supervisor/lifecycle.h"
+#include "kernelhost/supervisor/local_replies.h"
 #include "kernelhost/supervisor/publish.h"
-#include "kernelhost/supervisor/recall.h"
-#include "kernelhost/supervisor/runall.h"
-#include "kernelhost/supervisor/standin.h"
+#include "kernelhost/supervisor/running_cell.h"
+#include "kernelhost/supervisor/stop_on_error.h"
 #include "kernelhost/supervisor/subshells.h"
-#include "kernelhost/supervisor/turn.h"
 
 #define MAX_REQUESTS 8192
 #define MAX_REQUEST_BYTES (256 * MIB)

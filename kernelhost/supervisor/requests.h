@@ -25,7 +25,7 @@ struct request {
     bool busy, replied, idle;
     bool prompting;
     bool repeat;                   /* its idempotency key has been seen before */
-    bool failing, doomed, settled; /* runall.c's */
+    bool failing, doomed, settled; /* stop_on_error.c's */
     struct inquiry *inquiry;       /* while it is being judged */
     struct event *straggler;
 };

@@ -1,6 +1,6 @@
 #include "kernelhost/supervisor/subshells.h"
 
-#include "base/scan.h"
+#include "base/json_view.h"
 
 #define MAX_SUBSHELLS 1024
 

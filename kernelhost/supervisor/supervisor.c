@@ -6,11 +6,11 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/random.h"
+#include "kernelhost/supervisor/approval.h"
 #include "kernelhost/supervisor/clients.h"
-#include "kernelhost/supervisor/gate.h"
-#include "kernelhost/supervisor/life.h"
+#include "kernelhost/supervisor/idempotency.h"
+#include "kernelhost/supervisor/lifecycle.h"
 #include "kernelhost/supervisor/publish.h"
-#include "kernelhost/supervisor/recall.h"
 #include "kernelhost/supervisor/requests.h"
 
 static void on_terminate(UNUSED int signal, UNUSED short what, void *s)

@@ -2,20 +2,21 @@
  * The supervisor: one unprivileged process for each session, outside the jail. It believes nothing
  * that the jail says, and sees to it that every request ends in one reply and then idle.
  *
- *     clients.c -> requests.c -> gate.c -> turn.c -> the link -> requests.c -> turn.c
- *                                                      -> budget.c -> publish.c -> clients.c
+ *     clients.c -> requests.c -> approval.c -> running_cell.c -> the link -> requests.c ->
+ * running_cell.c
+ *                                                      -> output_limit.c -> publish.c -> clients.c
  *
- * life.c is the state machine around all that, and commands.c the host channel. This header is the
- * state they share.
+ * lifecycle.c is the state machine around all that, and host_commands.c the host channel. This
+ * header is the state they share.
  */
 #pragma once
 
 #include <sys/queue.h>
 
 #include "kernelhost/governance/redactor.h"
+#include "kernelhost/privileged/keeper.h"
 #include "kernelhost/session/journal.h"
-#include "kernelhost/session/keeper.h"
-#include "kernelhost/supervisor/budget.h"
+#include "kernelhost/supervisor/output_limit.h"
 #include "kernelhost/supervisor/verdict.h"
 #include "protocol/link.h"
 
@@ -35,7 +36,7 @@ struct supervisor {
     char *tenant, *name; /* from `claim` */
     char *claimed_env;   /* a JSON object, or NULL */
 
-    /* life.c */
+    /* lifecycle.c */
     int keeper;
     enum phase phase;
     struct ending ending; /* why the jail is going, or went */
@@ -47,7 +48,7 @@ struct supervisor {
     char *news; /* what the next cell must be told about lost variables */
     bool news_lost;
 
-    /* guest.c: the present jail and its kernel */
+    /* jail_link.c: the present jail and its kernel */
     struct link *link;
     struct meter *meter;
     struct proxy *proxy;
@@ -67,7 +68,7 @@ struct supervisor {
     size_t client_count;
     struct event *congestion_timer;
 
-    /* requests.c, turn.c and runall.c */
+    /* requests.c, running_cell.c and stop_on_error.c */
     TAILQ_HEAD(, request) requests;
     size_t request_count, request_bytes;
     struct event *advance, *settle_timer;

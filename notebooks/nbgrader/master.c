@@ -1,6 +1,6 @@
 #include "notebooks/nbgrader/master.h"
 
-#include "base/scan.h"
+#include "base/json_view.h"
 #include "notebooks/nbgrader/region.h"
 
 #define TEXT_STUB "YOUR ANSWER HERE"

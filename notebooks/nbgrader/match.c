@@ -1,6 +1,6 @@
 #include "notebooks/nbgrader/match.h"
 
-#include "base/scan.h"
+#include "base/json_view.h"
 
 struct search {
     const struct master *master;

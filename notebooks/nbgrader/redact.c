@@ -1,6 +1,6 @@
 #include "notebooks/nbgrader/redact.h"
 
-#include "base/scan.h"
+#include "base/json_view.h"
 #include "base/strings.h"
 #include "base/text.h"
 #include "notebooks/nbgrader/region.h"

@@ -1,6 +1,6 @@
 #include "notebooks/nbgrader/repair.h"
 
-#include "base/scan.h"
+#include "base/json_view.h"
 #include "base/text.h"
 
 #define SKIP_TAG "skip-execution"

@@ -4,7 +4,7 @@
 #include <openssl/evp.h>
 #include <stdio.h>
 
-#include "base/scan.h"
+#include "base/json_view.h"
 #include "base/text.h"
 
 #define SCHEMA_VERSION 3

@@ -39,7 +39,7 @@ static inline bool role_has_points(const struct role *role)
 /* Reads an instructor's cell, and refuses what nbgrader would. */
 int role_read(const struct cell *cell, struct role *role, struct error *err);
 
-/* The id that any cell claims, as base/scan.h gives it. */
+/* The id that any cell claims, as base/json_view.h gives it. */
 struct bytes role_claimed_id(const struct cell *cell);
 
 /* Replaces the cell's nbgrader metadata, with the checksum of its present source. */

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "base/scan.h"
+#include "base/json_view.h"
 
 #define ROUNDING 1e-9 /* 0.1 + 0.2 is not above a maximum of 0.3 */
 #define MAX_ERROR_NAME 40

@@ -2,7 +2,7 @@
 #include "tests/fuzz/fuzz.h"
 
 #include "base/base64.h"
-#include "base/scan.h"
+#include "base/json_view.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "kernelhost/profile/option.h"

@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 
 #include "base/file.h"
-#include "kernelhost/gateway/e2b/multipart.h"
-#include "kernelhost/grading/worksheet.h"
+#include "kernelhost/gateway/dialects/e2b/multipart.h"
+#include "kernelhost/grading/exports/lms_file.h"
 
 /* Any text is written as one field, which reads back as it was or as no formula. */
 static void write_and_read_field(struct bytes input)

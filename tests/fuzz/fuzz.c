@@ -3,7 +3,7 @@
 #include <jansson.h>
 #include <stdio.h>
 
-#include "base/scan.h"
+#include "base/json_view.h"
 
 static const struct {
     const char *name;

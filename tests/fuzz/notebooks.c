@@ -4,13 +4,13 @@
 #include <strings.h>
 
 #include "notebooks/collector.h"
-#include "notebooks/highlight.h"
-#include "notebooks/html.h"
+#include "notebooks/html/highlight.h"
+#include "notebooks/html/html.h"
+#include "notebooks/html/sanitize.h"
 #include "notebooks/nbgrader/redact.h"
 #include "notebooks/nbgrader/repair.h"
 #include "notebooks/nbgrader/score.h"
 #include "notebooks/parameters.h"
-#include "notebooks/sanitize.h"
 
 static bool is_at(struct bytes text, size_t at, const char *word)
 {

@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "kernelhost/gateway/jupyter/fit.h"
+#include "kernelhost/gateway/dialects/jupyter/client_limits.h"
 #include "protocol/connection.h"
 #include "protocol/envelope.h"
 #include "protocol/frame.h"

@@ -1,12 +1,12 @@
 /* What a supervisor does with a jail's output, and with its requests to the proxy. */
 #include "tests/fuzz/fuzz.h"
 
-#include "base/scan.h"
+#include "base/json_view.h"
 #include "base/text.h"
 #include "kernelhost/egress/proxy_request.h"
 #include "kernelhost/governance/imports.h"
 #include "kernelhost/governance/redactor.h"
-#include "kernelhost/supervisor/budget.h"
+#include "kernelhost/supervisor/output_limit.h"
 #include "protocol/stream.h"
 
 #define NOTICE "[kernelhost: "

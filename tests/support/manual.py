@@ -12,8 +12,8 @@ FENCED = re.compile(r"^```\w*\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 
 
 def example(page, words, swaps=None):
-    """The one block of docs/PAGE.md that holds the words, with each key of `swaps` replaced."""
-    text = (CHECKOUT / f"docs/{page}.md").read_text()
+    """The one block of docs/*/PAGE.md that holds the words, with each key of `swaps` replaced."""
+    (text,) = [each.read_text() for each in CHECKOUT.glob(f"docs/*/{page}.md")]
     (block,) = [each for each in FENCED.findall(text) if words in each]
     for old, new in (swaps or {}).items():
         assert old in block, f"the example no longer has {old}"

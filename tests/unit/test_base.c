@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "base/scan.h"
+#include "base/json_view.h"
 #include "base/text.h"
 #include "base/units.h"
 

@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "base/scan.h"
+#include "base/json_view.h"
 #include "kernelhost/egress/proxy_request.h"
 #include "kernelhost/governance/export.h"
 #include "kernelhost/governance/imports.h"

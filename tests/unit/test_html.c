@@ -1,8 +1,8 @@
 #include "tests/unit/unit.h"
 
-#include "notebooks/highlight.h"
-#include "notebooks/html.h"
-#include "notebooks/sanitize.h"
+#include "notebooks/html/highlight.h"
+#include "notebooks/html/html.h"
+#include "notebooks/html/sanitize.h"
 
 #define assert_renders(render, cases)                                                              \
     for (size_t i = 0; i < COUNT_OF(cases); i++) {                                                 \

@@ -14,8 +14,8 @@
 #include "base/file.h"
 #include "sandbox/internal.h"
 #include "sandbox/meter.h"
-#include "sandbox/setting.h"
-#include "sandbox/warm.h"
+#include "sandbox/proc_files.h"
+#include "sandbox/template_process.h"
 #include "sandbox/workspace.h"
 #include "tests/unit/unit.h"
 

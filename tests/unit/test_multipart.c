@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "kernelhost/gateway/e2b/multipart.h"
+#include "kernelhost/gateway/dialects/e2b/multipart.h"
 
 #define FORM                                                                                       \
     "ignored\r\n--B\r\nContent-Disposition: form-data; filename=\"a%22b\"\r\n\r\none\r\n-\r\n--A"  \

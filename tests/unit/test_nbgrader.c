@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "kernelhost/grading/csv.h"
+#include "kernelhost/grading/exports/csv.h"
 #include "notebooks/nbgrader/lateness.h"
 #include "notebooks/nbgrader/region.h"
 #include "notebooks/nbgrader/score.h"

@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "base/scan.h"
+#include "base/json_view.h"
 #include "notebooks/collector.h"
 #include "notebooks/parameters.h"
 

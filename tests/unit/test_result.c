@@ -1,9 +1,9 @@
 #include "tests/unit/unit.h"
 
-#include "base/scan.h"
-#include "base/tree.h"
-#include "kernelhost/gateway/files.h"
-#include "kernelhost/gateway/result.h"
+#include "base/json_tree.h"
+#include "base/json_view.h"
+#include "kernelhost/gateway/sessions/cell_result.h"
+#include "kernelhost/gateway/sessions/files.h"
 
 static void hear(struct result *result, const char *type, const char *content)
 {

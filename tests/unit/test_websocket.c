@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "base/scan.h"
+#include "base/json_view.h"
 #include "protocol/websocket.h"
 #include "protocol/websocket_framing.h"
 

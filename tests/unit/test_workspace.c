@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "sandbox/disk_usage.h"
 #include "sandbox/privilege.h"
-#include "sandbox/survey.h"
 #include "sandbox/workspace.h"
 #include "tests/unit/unit.h"
 

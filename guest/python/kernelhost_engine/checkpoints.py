@@ -1,6 +1,6 @@
 """Checkpoints: forks of the engine that sleep until init wakes one to take over.
 
-guest/init/succession.c is the other side, and keeps the list.
+guest/init/engine_handover.c is the other side, and keeps the list.
 """
 
 from __future__ import annotations
@@ -94,9 +94,9 @@ class Checkpoints:
 
     def _park(self, reusable: bool) -> int:
         """Returns the parked process's id, and in its heir raises Resumed."""
-        from . import safety  # most sessions never need it
+        from . import fork_safety  # most sessions never need it
 
-        self._inspector = self._inspector or safety.Inspector()
+        self._inspector = self._inspector or fork_safety.Inspector()
         try:
             holdings = self._inspector.before_fork(self.link.descriptors | self.loop.descriptors)
             generator = random.getstate()  # Python reseeds it in every fork
@@ -191,7 +191,7 @@ def _fork_for_init(prepare: Callable[[], None]) -> int:
 
 def fork() -> int:
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about threads, which safety.py has judged
+        warnings.simplefilter("ignore")  # about threads, which fork_safety.py has judged
         return os.fork()
 
 

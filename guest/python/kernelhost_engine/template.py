@@ -2,8 +2,8 @@
 
     template --fork--> spare: waits for a keeper, joins its jail --descend--> engine
 
-guest/confine/descend.c puts the engine in the jail's PID namespace, as a child of its init.
-kernelhost/session/template.c is the other side.
+guest/confine/fork_into_jail.c puts the engine in the jail's PID namespace, as a child of its init.
+kernelhost/privileged/template.c is the other side.
 """
 
 from __future__ import annotations
@@ -19,13 +19,13 @@ import sys
 import tempfile
 from typing import NoReturn
 
-from . import safety
+from . import fork_safety
 from .checkpoints import fork
 from .engine import Engine
 from .kernel import run_startup_file
 from .libc import flush_c_streams
 from .link import Refused
-from .rehearsal import limber_up, rehearse
+from .warm_up import limber_up, rehearse
 from .sharing import settle_memory
 
 CONFINE_LIBRARY = "/run/kernelhost/confine.so"
@@ -69,7 +69,7 @@ def serve(engine: Engine, modules: list[str], socket_number: int) -> int:
         if enter((ctypes.c_int * len(entry))(*entry), len(entry), reason, len(reason)) < 0:
             _finish(reply, reason.value)
         for fd, path in devices.items():
-            safety.replace_descriptor(fd, os.open(path, os.O_RDWR))
+            fork_safety.replace_descriptor(fd, os.open(path, os.O_RDWR))
     except OSError as error:
         _finish(reply, f"the template's fork cannot join its jail: {error}".encode())
     # Python's own fork handlers are not run again: they ran for the spare, which serves only once.
@@ -95,7 +95,7 @@ def _preload(modules: list[str], socket_number: int) -> None:
 
 
 def _open_files(ours: set[int]) -> dict[int, str]:
-    return {fd: os.readlink(f"/proc/self/fd/{fd}") for fd in safety.open_descriptors() - ours}
+    return {fd: os.readlink(f"/proc/self/fd/{fd}") for fd in fork_safety.open_descriptors() - ours}
 
 
 def _check_forkable(socket_number: int) -> None:
@@ -105,7 +105,7 @@ def _check_forkable(socket_number: int) -> None:
         gc.collect()
     for path in set(_open_files(ours).values()) - STATELESS_DEVICES:
         raise Refused(f"it keeps {path} open")
-    inspector = safety.Inspector()
+    inspector = fork_safety.Inspector()
     if inspector.before_fork(ours).semaphores:
         raise Refused("it has made a lock that processes share")
     if (trial := fork()) == 0:

@@ -1,0 +1,118 @@
+/* A context is a namespace of its own in the sandbox's one kernel, with a working directory. */
+#include <strings.h>
+
+#include "kernelhost/gateway/dialects/e2b/e2b.h"
+
+#define NOTE "e2b_contexts" /* {id: {id, language, cwd}} */
+#define MAX_CONTEXTS 64
+
+const char *language_prefix(struct request *request, const struct hosted *sandbox,
+                            const char *language)
+{
+    const char *own = sandbox->recipe ? sandbox->recipe->language : "";
+    if (!language || strcasecmp(language, own) == 0 ||
+        (same(own, "typescript") &&
+         (same(language, "javascript") || same(language, "js") || same(language, "ts"))))
+        return "";
+    if (same(own, "python") && same(language, "bash"))
+        return "%%bash\n";
+    request_refuse(request, 400, "not_supported",
+                   "The language \"%.64s\" is not supported in this sandbox, which runs %s. Create "
+                   "one whose template is a profile for that language.",
+                   language, own);
+    return NULL;
+}
+
+static json_t *stored(const struct hosted *sandbox)
+{
+    return json_object_get(sandbox->record.notes, NOTE);
+}
+
+json_t *context_find(struct request *request, const struct hosted *sandbox, const char *id)
+{
+    json_t *context = json_object_get(stored(sandbox), id);
+    if (!context)
+        request_refuse(request, 404, "not_found", "There is no context %.128s.", id);
+    return context;
+}
+
+/* NULL removes it. False means that the request was refused. */
+static bool store(struct request *request, struct hosted *sandbox, const char *id, json_t *context)
+{
+    struct error err;
+    json_t *contexts = stored(sandbox) ? json_copy(stored(sandbox)) : json_object();
+    if (context)
+        json_object_set(contexts, id, context);
+    else
+        json_object_del(contexts, id);
+    if (hosted_note(sandbox, NOTE, contexts, &err) == 0)
+        return true;
+    request_fail(request, &err);
+    return false;
+}
+
+void contexts_create(struct request *request)
+{
+    AUTO_JSON json_t *body = request_json(request);
+    struct hosted *sandbox = body ? sandbox_of(request) : NULL;
+    const char *language = tree_string(body, "language", "python");
+    if (!sandbox)
+        return;
+    if (!sandbox->recipe || sandbox->recipe->engine != ENGINE_PYTHON) {
+        request_refuse(request, 501, "not_supported", "Contexts are not supported by this kernel.");
+    } else if (json_object_size(stored(sandbox)) >= MAX_CONTEXTS) {
+        request_refuse(request, 400, "too_many", "A sandbox has at most %d contexts.",
+                       MAX_CONTEXTS);
+    } else if (language_prefix(request, sandbox, language)) {
+        struct uuid id = uuid_new();
+        AUTO_JSON json_t *context = json_pack("{ss ss ss}", "id", id.text, "language", language,
+                                              "cwd", tree_string(body, "cwd", E2B_HOME));
+        if (store(request, sandbox, id.text, context))
+            request_reply_json(request, 200, TAKE(context));
+    }
+}
+
+void contexts_list(struct request *request)
+{
+    struct hosted *sandbox = sandbox_of(request);
+    if (!sandbox)
+        return;
+    json_t *list = json_array(), *context;
+    const char *id;
+    json_object_foreach (stored(sandbox), id, context)
+        json_array_append(list, context);
+    request_reply_json(request, 200, list);
+}
+
+static void on_dropped(void *request, UNUSED const struct message *reply, const struct error *err)
+{
+    if (err)
+        request_fail(request, err);
+    else
+        request_reply_empty(request, 204);
+}
+
+/* The kernel makes a namespace on its first use, so forgetting one is how it is restarted. */
+static void drop(struct request *request, bool for_good)
+{
+    const char *id = request->captures[0];
+    struct hosted *sandbox = sandbox_of(request);
+    if (!sandbox || !context_find(request, sandbox, id) ||
+        (for_good && !store(request, sandbox, id, NULL)))
+        return;
+    struct error err;
+    AUTO_FREE char *content = xasprintf("{\"id\":\"%s\"}", id);
+    if (hosted_ask(sandbox, CHANNEL_HOST, "guest_drop_context", bytes_of(content), on_dropped,
+                   request, &err) < 0)
+        request_fail(request, &err);
+}
+
+void contexts_remove(struct request *request)
+{
+    drop(request, true);
+}
+
+void contexts_restart(struct request *request)
+{
+    drop(request, false);
+}

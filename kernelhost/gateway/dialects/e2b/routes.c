@@ -1,0 +1,93 @@
+#include "kernelhost/gateway/dialects/e2b/e2b.h"
+
+void refuse_unsupported(struct request *request)
+{
+    AUTO_FREE char *message =
+        xasprintf("%s %.200s is not supported by kernelhost.", request->method, request->path);
+    connect_refuse(request, &(struct refusal){501, "not_supported", message});
+}
+
+static void check_health(struct request *request)
+{
+    if (sandbox_of(request))
+        request_reply_empty(request, 204);
+}
+
+#define UNSUPPORTED(pattern)                                                                       \
+    {"GET", pattern, refuse_unsupported}, {"POST", pattern, refuse_unsupported},                   \
+        {"PUT", pattern, refuse_unsupported},                                                      \
+    {                                                                                              \
+        "DELETE", pattern, refuse_unsupported                                                      \
+    }
+
+/* Older SDKs leave out the /v2. */
+static const struct route CONTROL_ROUTES[] = {
+    {"POST", "/v2/sandboxes", sandboxes_create},
+    {"POST", "/sandboxes", sandboxes_create},
+    {"GET", "/v2/sandboxes", sandboxes_list},
+    {"GET", "/sandboxes", sandboxes_list},
+    {"GET", "/sandboxes/:id", sandboxes_get},
+    {"DELETE", "/sandboxes/:id", sandboxes_kill},
+    {"POST", "/v2/sandboxes/:id/connect", sandboxes_connect},
+    {"POST", "/sandboxes/:id/connect", sandboxes_connect},
+    {"POST", "/sandboxes/:id/resume", sandboxes_connect},
+    {"POST", "/sandboxes/:id/timeout", sandboxes_set_timeout},
+    {"POST", "/sandboxes/:id/pause", sandboxes_pause},
+    UNSUPPORTED("/sandboxes/:id/*rest"),
+    UNSUPPORTED("/snapshots"),
+    UNSUPPORTED("/secrets"),
+    UNSUPPORTED("/secrets/*rest"),
+    UNSUPPORTED("/volumes"),
+    UNSUPPORTED("/volumes/*rest"),
+    UNSUPPORTED("/v3/templates"),
+    UNSUPPORTED("/templates/*rest"),
+    {0},
+};
+
+static const struct route DATA_ROUTES[] = {
+    {"POST", "/execute", code_run},
+    {"GET", "/health", check_health},
+    {"POST", "/contexts", contexts_create},
+    {"GET", "/contexts", contexts_list},
+    {"DELETE", "/contexts/:id", contexts_remove},
+    {"POST", "/contexts/:id/restart", contexts_restart},
+    {"GET", "/files", transfer_download},
+    {"POST", "/files", transfer_upload, ROUTE_STREAM_BODY},
+    {"POST", "/filesystem.Filesystem/:method", filesystem_call},
+    {"POST", "/process.Process/Start", process_start},
+    {"POST", "/process.Process/SendSignal", process_signal},
+    {"POST", "/process.Process/:method", refuse_unsupported},
+    {0},
+};
+
+static struct token *check_key(struct request *request)
+{
+    const char *key = request_header(request, "X-API-Key");
+    return tokens_check(request->gateway->tokens, key ? key : request_credential(request));
+}
+
+static json_t *explain(const struct request *request, const struct refusal *refusal)
+{
+    bool rpc =
+        starts_with(request->path, "/filesystem.") || starts_with(request->path, "/process.");
+    return json_pack("{so so}", "code",
+                     rpc ? json_string(connect_code(refusal->status))
+                         : json_integer(refusal->status),
+                     "message", tree_text(bytes_of(refusal->message)));
+}
+
+const struct dialect E2B_CONTROL_DIALECT = {
+    .name = "e2b",
+    .routes = CONTROL_ROUTES,
+    .authenticate = check_key,
+    .explain = explain,
+    .start = sandboxes_start,
+    .stop = sandboxes_stop,
+};
+
+const struct dialect E2B_DATA_DIALECT = {
+    .name = "e2b",
+    .routes = DATA_ROUTES,
+    .authenticate = access_check,
+    .explain = explain,
+};

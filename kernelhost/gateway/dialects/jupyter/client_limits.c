@@ -1,0 +1,208 @@
+#include "kernelhost/gateway/dialects/jupyter/client_limits.h"
+
+#include "base/base64.h"
+#include "base/json_view.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#define ENVELOPE                                                                                   \
+    (4 * MESSAGE_MAX_HEADER) /* room for the two headers, and for what is added here               \
+                              */
+#define WORST_ESCAPE 6       /* a byte can become \u0000 */
+
+/* Their libraries' defaults. Every one of these speaks the legacy framing alone. */
+static const struct {
+    const char *agent;
+    struct appetite appetite;
+} CLIENTS[] = {
+    /* `jupyter lab --gateway-url`, which also leaves out the rate limit that guards the browser. */
+    {"Tornado/", {.max_message = 10 * MIB, .rate = 1000, .text_only = true}},
+    {"aiohttp/", {.max_message = 4 * MIB}},
+    {"websockets/", {.max_message = 1 * MIB}},
+};
+
+static const struct file_kind {
+    const char *type, *suffix;
+    bool base64;
+} FILE_KINDS[] = {
+    {"image/png", "png", true}, {"image/jpeg", "jpg", true},
+    {"image/gif", "gif", true}, {"application/pdf", "pdf", true},
+    {"image/svg+xml", "svg"},   {"text/html", "html"},
+    {"text/markdown", "md"},    {NULL, "txt"},
+};
+
+struct appetite appetite_of(const char *agent, enum framing framing)
+{
+    for (size_t i = 0; agent && framing == FRAMING_LEGACY && i < COUNT_OF(CLIENTS); i++)
+        if (strstr(agent, CLIENTS[i].agent))
+            return CLIENTS[i].appetite;
+    return (struct appetite){0};
+}
+
+void fitting_free(struct fitting *fitting)
+{
+    message_queue_free(&fitting->messages);
+    free(fitting->notice);
+    buffer_free(&fitting->original);
+}
+
+static bool fits(const struct message *message, size_t limit)
+{
+    AUTO_BUFFER struct buffer encoded = {0};
+    framing_encode(&encoded, FRAMING_LEGACY, message);
+    return encoded.size < limit;
+}
+
+/* Without buffers. */
+static struct message *with_content(const struct message *message, struct bytes content)
+{
+    struct error unreachable;
+    struct bytes parts[] = {message->parts[PART_HEADER], message->parts[PART_PARENT], BYTES("{}"),
+                            content};
+    if (message->parts[PART_METADATA].size < MESSAGE_MAX_HEADER)
+        parts[PART_METADATA] = message->parts[PART_METADATA];
+    return message_new(message->channel, parts, COUNT_OF(parts), &unreachable);
+}
+
+static void split_stream(const struct message *message, size_t room, struct fitting *fitting)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    scan_string(&text, message_field(message, "text"));
+    bool is_stderr = scan_equals(message_field(message, "name"), "stderr");
+    for (struct bytes rest = buffer_view(&text), piece; rest.size;
+         rest = bytes_after(rest, piece.size)) {
+        piece = utf8_head(rest, room / WORST_ESCAPE);
+        piece = piece.size ? piece : bytes_first(rest, room / WORST_ESCAPE);
+        AUTO_BUFFER struct buffer content = {0};
+        buffer_printf(&content, "{\"name\":\"%s\",\"text\":", is_stderr ? "stderr" : "stdout");
+        scan_quote(&content, piece);
+        buffer_add_char(&content, '}');
+        AUTO_FREE char *id = xasprintf("\"%s\"", uuid_new().text);
+        AUTO_MESSAGE struct message *unnamed = with_content(message, buffer_view(&content));
+        AUTO_MESSAGE struct message *named =
+            message_with_member(unnamed, PART_HEADER, "msg_id", bytes_of(id));
+        message_queue_push(&fitting->messages, named);
+    }
+}
+
+static void keep_original(struct bytes type, struct bytes value, struct fitting *fitting)
+{
+    const struct file_kind *kind = FILE_KINDS;
+    while (kind->type && !scan_equals(type, kind->type))
+        kind++;
+    AUTO_BUFFER struct buffer text = {0};
+    fitting->suffix = kind->suffix;
+    if (!scan_string(&text, value)) {
+        fitting->suffix = "json";
+        buffer_add_bytes(&fitting->original, value);
+    } else if (kind->base64) {
+        base64_decode(&fitting->original, buffer_view(&text));
+    } else {
+        buffer_add_bytes(&fitting->original, buffer_view(&text));
+    }
+}
+
+static void add_key(struct buffer *object, struct bytes key)
+{
+    buffer_printf(object, "%s%.*s:", object->size > 1 ? "," : "", BYTES_ARG(key));
+}
+
+/* Keeps those of an output's representations that fit. */
+static void thin_bundle(struct buffer *content, const struct message *message, size_t room,
+                        struct fitting *fitting)
+{
+    AUTO_BUFFER struct buffer kept = {0};
+    struct bytes largest = NO_BYTES, largest_type = NO_BYTES;
+    buffer_add_char(&kept, '{');
+    for (struct bytes rest = message_field(message, "data"), type, value;
+         scan_next_member(&rest, &type, &value);) {
+        if (kept.size + type.size + value.size < room) {
+            add_key(&kept, type);
+            buffer_add_bytes(&kept, value);
+        } else if (value.size > largest.size) {
+            largest = value;
+            largest_type = type;
+        }
+    }
+    buffer_add_char(&kept, '}');
+    scan_set(content, message->parts[PART_CONTENT], "data", buffer_view(&kept));
+    if (largest.data)
+        keep_original(largest_type, largest, fitting);
+}
+
+/* Keeps every member and its type, so that a client still finds the fields it needs. */
+static void trim_members(struct buffer *content, const struct message *message, size_t room)
+{
+    buffer_add_char(content, '{');
+    for (struct bytes rest = message->parts[PART_CONTENT], key, value;
+         scan_next_member(&rest, &key, &value);) {
+        AUTO_BUFFER struct buffer text = {0};
+        add_key(content, key);
+        if (content->size + value.size < room)
+            buffer_add_bytes(content, value);
+        else if (scan_string(&text, value))
+            scan_quote(content, utf8_head(buffer_view(&text), KIB));
+        else
+            buffer_add_text(content, scan_type(value) == SCAN_ARRAY ? "[]" : "{}");
+    }
+    buffer_add_char(content, '}');
+}
+
+static void shrink(const struct message *message, size_t limit, struct fitting *fitting)
+{
+    if (message_is(message, "stream")) {
+        split_stream(message, limit - ENVELOPE, fitting);
+        return;
+    }
+    AUTO_BUFFER struct buffer content = {0};
+    if (message_is(message, "display_data") || message_is(message, "update_display_data") ||
+        message_is(message, "execute_result"))
+        thin_bundle(&content, message, limit - ENVELOPE, fitting);
+    else
+        trim_members(&content, message, limit - ENVELOPE);
+
+    AUTO_MESSAGE struct message *smaller = with_content(message, buffer_view(&content));
+    if (!smaller || !fits(smaller, limit)) {
+        message_release(&smaller);
+        smaller = with_content(message, BYTES("{}"));
+    }
+    message_queue_push(&fitting->messages, smaller);
+
+    /* These two only repeat the client's own code, and the error that it was already sent. */
+    if (!message_is(message, "execute_input") && !message_is(message, "execute_reply"))
+        fitting->notice = xasprintf("An output of %s was cut, because this client takes at most %s "
+                                    "in one message.",
+                                    size_text(message->size).text, size_text(limit).text);
+}
+
+/* A widget is told that there are no buffers, so it shows up empty and those around it work. */
+static struct message *without_buffers(const struct message *message)
+{
+    struct bytes data = message_field(message, "data");
+    if (!scan_get(data, "buffer_paths").data)
+        return with_content(message, message->parts[PART_CONTENT]);
+    AUTO_BUFFER struct buffer changed = {0};
+    AUTO_BUFFER struct buffer content = {0};
+    scan_set(&changed, data, "buffer_paths", BYTES("[]"));
+    scan_set(&content, message->parts[PART_CONTENT], "data", buffer_view(&changed));
+    return with_content(message, buffer_view(&content));
+}
+
+void fit(const struct appetite *appetite, const struct message *message, struct fitting *fitting)
+{
+    if (!appetite->text_only || message->count == PART_BUFFERS) {
+        shrink(message, appetite->max_message, fitting);
+        return;
+    }
+    AUTO_MESSAGE struct message *text = without_buffers(message);
+    if (appetite->max_message && !fits(text, appetite->max_message)) {
+        shrink(text, appetite->max_message, fitting);
+        return;
+    }
+    message_queue_push(&fitting->messages, text);
+    fitting->notice =
+        xstrdup("A widget's binary data was left out, because Jupyter's --gateway-url "
+                "cannot carry it. A kernel that runs `kernelhost kernel --server "
+                "URL` can.");
+}

@@ -1,0 +1,49 @@
+/* The session API of docs/reference/server.md. openapi.json describes it, and routes.c lists it. */
+#pragma once
+
+#include "kernelhost/gateway/http/request.h"
+#include "kernelhost/gateway/sessions/registry.h"
+
+/* Each gives NULL once it has refused the request. */
+
+/* The session that the path names. Obtaining creates it on first use. */
+struct hosted *api_find(struct request *request);
+struct hosted *api_obtain(struct request *request);
+
+/* The JSON body, which may have no members but `known`. That list ends in NULL. */
+json_t *api_body(struct request *request, const char *const *known);
+
+/* sessions.c */
+void api_list_sessions(struct request *request);
+void api_put_session(struct request *request);
+void api_get_session(struct request *request);
+void api_delete_session(struct request *request);
+
+/* cells.c */
+void api_execute(struct request *request);
+void api_approve(struct request *request);
+
+/* control.c */
+void api_interrupt(struct request *request);
+void api_restart(struct request *request);
+void api_checkpoint(struct request *request);
+void api_rollback(struct request *request);
+void api_connect(struct request *request);
+
+/* transfer.c */
+void api_list_files(struct request *request);
+void api_put_file(struct request *request);
+void api_get_file(struct request *request);
+void api_delete_file(struct request *request);
+
+/* notebook.c and receipt.c */
+void api_get_notebook(struct request *request);
+void api_get_receipt(struct request *request);
+
+/* server.c */
+void api_list_profiles(struct request *request);
+void api_get_profile(struct request *request);
+void api_get_health(struct request *request);
+void api_get_metrics(struct request *request);
+void api_list_names(struct request *request);
+void api_get_openapi(struct request *request);

@@ -1,0 +1,63 @@
+#include "kernelhost/gateway/dialects/session_api/api.h"
+#include "kernelhost/profile/config.h"
+
+#define SESSION "/v1/sessions/:name"
+
+static const struct route ROUTES[] = {
+    {"POST", SESSION "/execute", api_execute},
+    {"GET", "/v1/sessions", api_list_sessions},
+    {"PUT", SESSION, api_put_session},
+    {"GET", SESSION, api_get_session},
+    {"DELETE", SESSION, api_delete_session},
+    {"POST", SESSION "/interrupt", api_interrupt},
+    {"POST", SESSION "/restart", api_restart},
+    {"POST", SESSION "/checkpoints", api_checkpoint},
+    {"POST", SESSION "/rollback", api_rollback},
+    {"POST", SESSION "/approvals/:id", api_approve},
+    {"POST", SESSION "/connection", api_connect},
+    {"GET", SESSION "/files", api_list_files},
+    {"GET", SESSION "/files/*path", api_get_file},
+    {"PUT", SESSION "/files/*path", api_put_file, ROUTE_STREAM_BODY},
+    {"DELETE", SESSION "/files/*path", api_delete_file},
+    {"GET", SESSION "/notebook", api_get_notebook},
+    {"GET", SESSION "/receipt", api_get_receipt},
+    {"GET", "/v1/profiles", api_list_profiles},
+    {"GET", "/v1/profiles/:name", api_get_profile},
+    {"GET", "/v1/names", api_list_names},
+    {"GET", "/healthz", api_get_health, ROUTE_OPEN},
+    {"GET", "/metrics", api_get_metrics},
+    {"GET", "/openapi.json", api_get_openapi},
+    {0},
+};
+
+const struct dialect SESSION_DIALECT = {.name = "sessions", .routes = ROUTES};
+
+struct hosted *api_find(struct request *request)
+{
+    struct hosted *session = registry_find(request->gateway, request->token, request->captures[0]);
+    if (!session)
+        request_refuse(request, 404, "not_found", "there is no session \"%.128s\"",
+                       request->captures[0]);
+    return session;
+}
+
+struct hosted *api_obtain(struct request *request)
+{
+    struct error err;
+    struct hosted *session =
+        registry_obtain(request->gateway, request->token, request->captures[0], &err);
+    if (!session)
+        request_fail(request, &err);
+    return session;
+}
+
+json_t *api_body(struct request *request, const char *const *known)
+{
+    struct error err;
+    AUTO_JSON json_t *body = request_json(request);
+    if (body && config_check_keys(body, known, &err) < 0) {
+        request_fail(request, &err);
+        return NULL;
+    }
+    return TAKE(body);
+}

@@ -1,0 +1,108 @@
+/* Routes about the server itself. */
+#include "base/assets.h"
+#include "base/version.h"
+#include "kernelhost/gateway/access/tenant.h"
+#include "kernelhost/gateway/dialects/session_api/api.h"
+#include "kernelhost/gateway/sessions/status_poll.h"
+#include "kernelhost/privileged/launcher.h"
+#include "kernelhost/profile/installation/packages.h"
+
+/* Host paths and variables stay out: a tenant learns only what its own cells could. */
+static json_t *describe(const struct request *request, const struct recipe *recipe)
+{
+    const struct profile *profile = recipe->profile;
+    const json_t *inventory = json_object_get(request->gateway->inventories, profile->name);
+    AUTO(record_free) struct record record = record_for(profile, (struct uuid){0});
+    struct error err;
+    return json_pack("{ss sb ss ss sb so so sO sO}", "name", profile->name, "default",
+                     registry_profile(request->gateway, request->token, NULL, &err) == recipe,
+                     "display_name", recipe->display_name, "language", recipe->language,
+                     "checkpoints", recipe->engine == ENGINE_PYTHON, "limits",
+                     limits_describe(&record.limits), "datasets", names_describe(&record.datasets),
+                     "packages", json_object_get(inventory, "packages"), "digest",
+                     json_object_get(inventory, "digest"));
+}
+
+void api_list_profiles(struct request *request)
+{
+    const struct gateway *gateway = request->gateway;
+    json_t *profiles = json_array();
+    for (size_t i = 0; i < gateway->recipe_count; i++)
+        if (token_allows(request->token, gateway->recipes[i]->profile->name))
+            json_array_append_new(profiles, describe(request, gateway->recipes[i]));
+    request_reply_json(request, 200, json_pack("{so}", "profiles", profiles));
+}
+
+void api_get_profile(struct request *request)
+{
+    const struct gateway *gateway = request->gateway;
+    const char *format = request_query(request, "format");
+    struct error err;
+    const struct recipe *recipe =
+        registry_profile(gateway, request->token, request->captures[0], &err);
+    const char *name = recipe ? recipe->profile->name : NULL;
+    if (!recipe)
+        request_fail(request, &err);
+    else if (!format)
+        request_reply_json(request, 200, describe(request, recipe));
+    else if (same(format, "cyclonedx"))
+        request_reply_json(request, 200,
+                           inventory_cyclonedx(json_object_get(gateway->inventories, name), name));
+    else
+        request_refuse(request, 400, "invalid_request", "the only other format is \"cyclonedx\"");
+}
+
+void api_get_health(struct request *request)
+{
+    if (launcher_alive(request->gateway->launcher))
+        request_reply(request, 200, "application/json", BYTES("{\"status\":\"ok\"}"));
+    else
+        request_refuse(request, 503, "launcher_died",
+                       "no new session can start; restart the server");
+}
+
+static void on_surveyed(void *context)
+{
+    struct request *request = context;
+    AUTO_BUFFER struct buffer text = {0};
+    metrics_render(&text, request->gateway, request->token);
+    request_reply(request, 200, "text/plain; version=0.0.4; charset=utf-8", buffer_view(&text));
+}
+
+void api_get_metrics(struct request *request)
+{
+    struct survey *survey = survey_new(request->gateway, on_surveyed, request);
+    struct hosted *session;
+    LIST_FOREACH (session, &request->gateway->linked, linked)
+        if (session->tenant &&
+            (request->token->sees_all || same(session->tenant->name, request->token->tenant)))
+            survey_add(survey, session);
+}
+
+void api_list_names(struct request *request)
+{
+    if (!request->token->sees_all) {
+        request_refuse(request, 403, "forbidden", "only an operator's token may list every name");
+        return;
+    }
+    AUTO_BUFFER struct buffer text = {0};
+    const struct tenant *tenant;
+    const struct hosted *session;
+    STAILQ_FOREACH(tenant, &request->gateway->tenants->all, next)
+    TAILQ_FOREACH (session, &tenant->sessions, peers)
+        if (hosted_has_name(session))
+            buffer_printf(&text, "%s\n", session->record.name);
+    request_reply(request, 200, "text/plain", buffer_view(&text));
+}
+
+void api_get_openapi(struct request *request)
+{
+    const char *base = request->gateway->settings->base_path;
+    struct error err;
+    json_t *document =
+        tree_parse(asset_get("kernelhost/gateway/dialects/session_api/openapi.json"), &err);
+    json_object_set_new(json_object_get(document, "info"), "version",
+                        json_string(KERNELHOST_VERSION));
+    json_object_set_new(document, "servers", json_pack("[{ss}]", "url", base ? base : "/"));
+    request_reply_json(request, 200, document);
+}

@@ -1,0 +1,102 @@
+/*
+ * The inside of the HTTP server. An exchange is one request with two owners: libmicrohttpd, for as
+ * long as `connection` is set, and a route, for as long as `held` is. The last to let go frees it.
+ *
+ * libmicrohttpd calls exchange_step for the head, for each piece of the body and for the body's
+ * end, and takes a response only at the first or the last. So a reply is parked in `response`, and
+ * a connection with nothing to do is suspended until there is.
+ */
+#pragma once
+
+#include <microhttpd.h>
+
+#include "kernelhost/gateway/http/request.h"
+#include "kernelhost/gateway/http/server.h"
+
+struct http {
+    struct gateway *gateway;
+    int listener;
+    bool loopback;
+    char *url;
+    struct buffer certificate, key;
+    struct MHD_Daemon *daemon;
+    struct event *readable, *timer;
+    uint64_t connections;
+    LIST_HEAD(, exchange) exchanges; /* that have a connection */
+    void **states;                   /* one for each dialect */
+};
+
+enum phase {
+    PHASE_NEW,
+    PHASE_HEAD,
+    PHASE_BODY,
+    PHASE_WHOLE,
+    PHASE_ANSWERED,
+};
+
+struct exchange {
+    struct request request; /* first, so that one is the other */
+    struct http *http;
+    struct MHD_Connection *connection;
+    int socket;
+    enum phase phase;
+    const struct route *route;
+    double began;
+    char *method, *path;
+    bool has_nul, is_surplus;
+    bool held, suspended, paused, cut;
+
+    const struct request_handlers *handlers;
+    void *context;
+    struct event *hangup;
+
+    struct strings headers; /* names and values in turn */
+    struct MHD_Response *response;
+    unsigned status;
+    uint64_t discarded; /* of a body that came after its refusal */
+    struct buffer backlog;
+    size_t sent; /* of the backlog */
+    size_t reply_size;
+    size_t kept;           /* by the route, for an upgraded connection */
+    struct tenant *tenant; /* the token's */
+    size_t weight;         /* its part of the tenant's `buffered` */
+    struct MHD_UpgradeResponseHandle *upgrade;
+    LIST_ENTRY(exchange) peers;
+};
+
+static inline struct exchange *exchange_of(const struct request *request)
+{
+    return (struct exchange *)request;
+}
+
+static inline size_t exchange_max_body(const struct exchange *exchange)
+{
+    return exchange->request.token ? REQUEST_MAX_BODY : REQUEST_MAX_ANONYMOUS_BODY;
+}
+
+/* exchange.c */
+struct exchange *exchange_new(struct http *http, struct MHD_Connection *connection);
+enum MHD_Result exchange_step(struct exchange *exchange, const char *data, size_t *size);
+void exchange_disconnected(struct exchange *exchange);
+void exchange_cut(struct exchange *exchange);
+
+/* Brings the tenant's count of buffered bytes up to date, and says whether it is within bounds. */
+bool exchange_weigh(struct exchange *exchange);
+
+/* Parks the response, which it takes, with the headers added so far. */
+void exchange_answer(struct exchange *exchange, unsigned status, const char *type,
+                     struct MHD_Response *response);
+void exchange_finish(struct exchange *exchange);
+
+/* routing.c: checks the head, and either sets `route` or answers. */
+void exchange_route(struct exchange *exchange);
+void exchange_refuse_size(struct exchange *exchange);
+void exchange_refuse_weight(struct exchange *exchange);
+
+/* server.c: has the daemon run on this turn of the loop. */
+void http_wake(struct http *http);
+
+/* listener.c */
+int listener_open(struct http *http, struct error *err);
+bool host_is_address(struct bytes host);
+struct bytes host_without_port(struct bytes authority);

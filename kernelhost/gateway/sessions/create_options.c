@@ -1,0 +1,100 @@
+/* What a client may ask of a new session: a profile that its token allows, or less of one. */
+#include "kernelhost/gateway/sessions/registry.h"
+
+#define JUPYTER_DEFAULT "python3"
+#define MAX_ENV (64 * KIB)
+
+const struct recipe *registry_profile(const struct gateway *gateway, const struct token *token,
+                                      const char *name, struct error *err)
+{
+    const struct recipe *first = NULL;
+    AUTO_STRINGS struct strings names = {0};
+    for (size_t i = 0; i < gateway->recipe_count; i++) {
+        const struct recipe *recipe = gateway->recipes[i];
+        if (!token_allows(token, recipe->profile->name))
+            continue;
+        if (name && same(name, recipe->profile->name))
+            return recipe;
+        first = first ? first : recipe;
+        strings_add(&names, recipe->profile->name);
+    }
+    if (first && (!name || same(name, JUPYTER_DEFAULT)))
+        return first;
+    AUTO_FREE char *choice = strings_join(&names, ", ");
+    if (first)
+        error_because(err, ENOENT, "there is no profile \"%.128s\"; choose from: %s", name, choice);
+    else
+        error_because(err, ENOENT, "this server has none of the profiles that the token allows");
+    return NULL;
+}
+
+static int choose_datasets(struct strings *offered, const json_t *wanted, struct error *err)
+{
+    if (!wanted || json_is_null(wanted))
+        return 0;
+    AUTO_STRINGS struct strings names = {0};
+    if (!names_read(&names, wanted))
+        return error_usage(err, "\"datasets\" must be an array of names");
+    for (size_t i = 0; i < names.count; i++) {
+        if (strings_contain(offered, names.items[i]))
+            continue;
+        AUTO_FREE char *choice = strings_join(offered, ", ");
+        return error_usage(err, "the profile has no dataset \"%.128s\"; it has: %s", names.items[i],
+                           offered->count ? choice : "none");
+    }
+    struct strings chosen = {0};
+    for (size_t i = 0; i < offered->count; i++)
+        if (strings_contain(&names, offered->items[i]))
+            strings_add(&chosen, offered->items[i]);
+    strings_free(offered);
+    *offered = chosen;
+    return 0;
+}
+
+int wish_check_env(const json_t *env, struct error *err)
+{
+    if (!env || json_is_null(env))
+        return 0;
+    if (!json_is_object(env) || json_dumpb(env, NULL, 0, JSON_COMPACT) > MAX_ENV)
+        return error_usage(err, "environment variables come as an object of at most 64 KiB");
+    const char *name;
+    json_t *value;
+    json_object_foreach ((json_t *)env, name, value)
+        if (!*name || strchr(name, '=') || !json_is_string(value) ||
+            strlen(json_string_value(value)) != json_string_length(value))
+            return error_usage(err,
+                               "the variable \"%.128s\" needs a name without = and a value "
+                               "that is a string without NUL",
+                               name);
+    return 0;
+}
+
+const struct recipe *wish_grant(const struct gateway *gateway, const struct token *token,
+                                const struct session_wish *wish, struct record *record,
+                                struct error *err)
+{
+    const struct recipe *recipe = registry_profile(gateway, token, wish->profile, err);
+    if (!recipe)
+        return NULL;
+    *record = record_for(recipe->profile, gateway_new_id(gateway));
+    if (limits_lower(&record->limits, wish->limits, err) < 0 ||
+        choose_datasets(&record->datasets, wish->datasets, err) < 0 ||
+        wish_check_env(wish->env, err) < 0)
+        return NULL;
+    return recipe;
+}
+
+bool registry_alike(const struct hosted *session, const struct token *token,
+                    const struct session_wish *wish)
+{
+    AUTO(record_free) struct record wanted = {0};
+    const struct record *record = &session->record;
+    struct error err;
+    const struct recipe *recipe = wish_grant(session->gateway, token, wish, &wanted, &err);
+    if (!recipe || recipe != session->recipe || !limits_equal(&wanted.limits, &record->limits))
+        return false;
+    for (size_t i = 0; i < wanted.datasets.count; i++)
+        if (!strings_contain(&record->datasets, wanted.datasets.items[i]))
+            return false;
+    return wanted.datasets.count == record->datasets.count;
+}

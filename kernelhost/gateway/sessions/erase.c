@@ -1,0 +1,54 @@
+/* The end of a session: first its record, then its jail, then its folder. */
+#include <unistd.h>
+
+#include "base/log.h"
+#include "kernelhost/gateway/sessions/session.h"
+#include "kernelhost/gateway/thread_pool.h"
+#include "kernelhost/state/directory.h"
+#include "sandbox/workspace.h"
+
+struct erasure {
+    struct hosted *session;
+    int sessions;
+    struct uuid id;
+    void (*done)(void *context);
+    void *context;
+};
+
+static void remove_folder(void *job)
+{
+    const struct erasure *erasure = job;
+    struct error err;
+    if (workspace_remove(erasure->sessions, erasure->id.text, &err) < 0 && err.number != ENOENT)
+        log_error(erasure->id.text, "%s; the next start will try again", err.text);
+}
+
+static void on_removed(void *job)
+{
+    AUTO_FREE struct erasure *erasure = job;
+    if (erasure->done)
+        erasure->done(erasure->context);
+    hosted_release(&erasure->session);
+}
+
+static void on_changed(struct hosted *session, void *erasure)
+{
+    if (!session->link)
+        workers_run(session->gateway->workers, remove_folder, on_removed, erasure);
+}
+
+void hosted_erase(struct hosted *session, void (*done)(void *context), void *context)
+{
+    struct erasure *erasure = xmalloc(sizeof *erasure);
+    *erasure = (struct erasure){session, session->gateway->state->sessions, session->record.id,
+                                done, context};
+
+    /* After a crash, a folder with no record is erased too. */
+    AUTO_FREE char *record = xasprintf("%s/" RECORD_FILE, erasure->id.text);
+    unlinkat(erasure->sessions, record, 0);
+    session->deleted = true;
+    session->changed = on_changed;
+    session->changed_context = erasure;
+    hosted_stop(session);
+    on_changed(session, erasure);
+}

@@ -1,0 +1,163 @@
+#include "kernelhost/gateway/sessions/pending_calls.h"
+
+#include "base/json_view.h"
+#include "protocol/link.h"
+
+/* Past these, only an interrupt or a question to the supervisor itself is still let through. */
+#define MAX_CALLS 256
+#define MAX_WAITING (64 * MIB)
+#define URGENT_CALLS 64
+
+struct call {
+    struct message *request;
+    hosted_listener *hear;
+    void *context;
+    bool may_repeat;
+    TAILQ_ENTRY(call) next;
+};
+
+void calls_tell(struct hosted *session, const char *type, struct bytes content)
+{
+    AUTO_MESSAGE struct message *message =
+        message_make(CHANNEL_HOST, type, GATEWAY_SESSION, NULL, content);
+    link_send(session->link, message);
+}
+
+static void place(struct hosted *session, struct call *call)
+{
+    TAILQ_INSERT_TAIL(&session->calls, call, next);
+    session->call_count++;
+    session->call_size += call->request->size;
+    link_send(session->link, call->request);
+}
+
+static struct call *call_new(struct message *request, hosted_listener *hear, void *context)
+{
+    struct call *call = xmalloc(sizeof *call);
+    *call = (struct call){message_retain(request), hear, context};
+    return call;
+}
+
+static void call_free(struct call *call)
+{
+    message_release(&call->request);
+    free(call);
+}
+
+static bool is_crowded(const struct hosted *session, const struct message *request)
+{
+    if (request->channel != CHANNEL_SHELL)
+        return session->call_count >= MAX_CALLS + URGENT_CALLS;
+    return session->call_count >= MAX_CALLS || session->call_size >= MAX_WAITING;
+}
+
+int hosted_send(struct hosted *session, struct message *request, hosted_listener *hear,
+                void *context, struct error *err)
+{
+    if (is_crowded(session, request))
+        return error_because(err, EAGAIN,
+                             "%zu requests are already waiting for this session; "
+                             "let them finish, or interrupt it",
+                             session->call_count);
+    if (hosted_wake(session, err) < 0)
+        return -1;
+    struct call *call = call_new(request, hear, context);
+    call->may_repeat = true;
+    place(session, call);
+    return 0;
+}
+
+void calls_deliver(struct hosted *session, struct message *message)
+{
+    struct call *call;
+    TAILQ_FOREACH (call, &session->calls, next)
+        if (bytes_equal(call->request->id, message->parent_id))
+            break;
+    if (!call)
+        return;
+    call->may_repeat = false;
+    if (!call->hear(call->context, message))
+        return;
+    TAILQ_REMOVE(&session->calls, call, next);
+    session->call_count--;
+    session->call_size -= call->request->size;
+    call_free(call);
+}
+
+void calls_settle(struct hosted *session, bool repeat)
+{
+    TAILQ_HEAD(, call) left = TAILQ_HEAD_INITIALIZER(left);
+    TAILQ_CONCAT(&left, &session->calls, next);
+    session->call_count = session->call_size = 0;
+    for (struct call *call = TAILQ_FIRST(&left), *following; call; call = following) {
+        following = TAILQ_NEXT(call, next);
+        /* A request that got no word back crossed with an expiry: the next supervisor gets it. */
+        struct error err;
+        if (repeat && call->may_repeat && hosted_wake(session, &err) == 0) {
+            call->may_repeat = false;
+            place(session, call);
+        } else {
+            call->hear(call->context, NULL);
+            call_free(call);
+        }
+    }
+}
+
+static bool is_reply(const struct message *message)
+{
+    return message->channel != CHANNEL_IOPUB && bytes_contain(message->type, "_reply");
+}
+
+struct question {
+    struct hosted *session;
+    hosted_answer *answer;
+    void *context;
+};
+
+static bool hear_reply(void *context, struct message *message)
+{
+    struct question *question = context;
+    if (message && !is_reply(message))
+        return false;
+    struct error err;
+    bool ok = message && scan_equals(message_field(message, "status"), "ok");
+    if (!ok) {
+        AUTO_FREE char *reason = message ? scan_dup(message_field(message, "evalue")) : NULL;
+        error_because(&err, EEXIST, "%s", reason ? reason : "the session ended before it answered");
+    } else if (message_is(message, "describe_reply")) {
+        hosted_learn(question->session, message);
+    }
+    if (question->answer)
+        question->answer(question->context, message, ok ? NULL : &err);
+    free(question);
+    return true;
+}
+
+static struct question *question_new(struct hosted *session, hosted_answer *answer, void *context)
+{
+    struct question *question = xmalloc(sizeof *question);
+    *question = (struct question){session, answer, context};
+    return question;
+}
+
+int hosted_ask(struct hosted *session, enum channel channel, const char *type, struct bytes content,
+               hosted_answer *answer, void *context, struct error *err)
+{
+    AUTO_MESSAGE struct message *request =
+        message_make(channel, type, GATEWAY_SESSION, NULL, content);
+    struct question *question = question_new(session, answer, context);
+    if (hosted_send(session, request, hear_reply, question, err) == 0)
+        return 0;
+    free(question);
+    return -1;
+}
+
+bool hosted_describe(struct hosted *session, hosted_answer *answer, void *context)
+{
+    if (!session->link || session->call_count >= MAX_CALLS)
+        return false;
+    AUTO_MESSAGE struct message *request =
+        message_make(CHANNEL_HOST, "describe", GATEWAY_SESSION, NULL, BYTES("{}"));
+    place(session, call_new(request, hear_reply, question_new(session, answer, context)));
+    return true;
+}

@@ -1,0 +1,67 @@
+/*
+ * All sessions, running or ended: finding, admitting, erasing. A session that comes from here is
+ * borrowed until the loop turns; retain it to keep it.
+ */
+#pragma once
+
+#include "kernelhost/gateway/sessions/session.h"
+#include "kernelhost/state/token.h"
+
+/* Finds again the sessions that an earlier gateway left. */
+struct registry *registry_open(struct gateway *gateway, struct error *err);
+void registry_close(struct registry **registry);
+
+/* Calls `visit` for every tenant's sessions. It may delete the one it is given. */
+void registry_each(struct gateway *gateway, void (*visit)(struct hosted *session));
+
+/*
+ * The profile of that name, if the token may use it (else ENOENT). NULL is the token's default, and
+ * so is "python3" unless a profile is called that.
+ */
+const struct recipe *registry_profile(const struct gateway *gateway, const struct token *token,
+                                      const char *name, struct error *err);
+
+/* By kernel id, then by name, among the sessions that the token may use. NULL if there is none. */
+struct hosted *registry_find(struct gateway *gateway, const struct token *token, const char *name);
+
+/* The token's sessions, oldest first: start with NULL. */
+struct hosted *registry_next(struct gateway *gateway, const struct token *token,
+                             struct hosted *previous);
+
+/* Each member is optional. */
+struct session_wish {
+    const char *name; /* else it is named by its id */
+    const char *profile;
+    const json_t *datasets; /* an array of the profile's names */
+    const json_t *limits;   /* as limits_lower takes them */
+    const json_t *env; /* an object of strings; it is not stored, so it ends with the session */
+};
+
+/* EEXIST if the name is taken, EAGAIN if the tenant or the server is full. */
+struct hosted *registry_create(struct gateway *gateway, const struct token *token,
+                               const struct session_wish *wish, struct error *err);
+
+/* Finds, or creates with the defaults. */
+struct hosted *registry_obtain(struct gateway *gateway, const struct token *token, const char *name,
+                               struct error *err);
+
+/* Whether creating it from this wish would have given the same session. */
+bool registry_alike(const struct hosted *session, const struct token *token,
+                    const struct session_wish *wish);
+
+typedef void registry_done(void *context);
+
+/*
+ * The name is free at once. `done` is called from the loop when the jail and the files are gone; it
+ * may be NULL, and so may `token`, which is for the audit log.
+ */
+void registry_delete(struct hosted *session, const struct token *token, registry_done *done,
+                     void *context);
+
+/* Fills in the record that a wish would get, as record_for does, and returns its profile. */
+const struct recipe *wish_grant(const struct gateway *gateway, const struct token *token,
+                                const struct session_wish *wish, struct record *record,
+                                struct error *err);
+
+/* Whether `env`, which may be NULL, can be a session's or a cell's variables. */
+int wish_check_env(const json_t *env, struct error *err);

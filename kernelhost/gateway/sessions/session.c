@@ -1,0 +1,332 @@
+#include "kernelhost/gateway/sessions/session.h"
+
+#include <fcntl.h>
+#include <openssl/sha.h>
+
+#include "base/clock.h"
+#include "base/json_view.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "kernelhost/gateway/access/tenant.h"
+#include "kernelhost/gateway/sessions/pending_calls.h"
+#include "kernelhost/privileged/launcher.h"
+#include "kernelhost/state/audit.h"
+#include "kernelhost/state/directory.h"
+#include "protocol/link.h"
+
+struct hosted *hosted_new(struct gateway *gateway, struct record *record)
+{
+    struct hosted *session = xmalloc(sizeof *session);
+    *session = (struct hosted){
+        .gateway = gateway,
+        .record = *record,
+        .last_activity = clock_wall(),
+        .references = 1,
+        .calls = TAILQ_HEAD_INITIALIZER(session->calls),
+    };
+    for (size_t i = 0; i < gateway->recipe_count && record->profile; i++)
+        if (same(gateway->recipes[i]->profile->name, record->profile))
+            session->recipe = gateway->recipes[i];
+    *record = (struct record){0};
+    return session;
+}
+
+struct hosted *hosted_retain(struct hosted *session)
+{
+    session->references++;
+    return session;
+}
+
+void hosted_release(struct hosted **variable)
+{
+    struct hosted *session = TAKE(*variable);
+    if (!session || --session->references)
+        return;
+    record_free(&session->record);
+    free(session);
+}
+
+bool hosted_has_name(const struct hosted *session)
+{
+    return !same(session->record.name, session->record.id.text);
+}
+
+const char *hosted_state_name(const struct hosted *session)
+{
+    static const char *const NAMES[] = {"ended", "starting", "idle", "busy"};
+    return NAMES[session->state];
+}
+
+static void update_state(struct hosted *session)
+{
+    enum hosted_state before = session->state;
+    if (!session->link)
+        session->state = HOSTED_ENDED;
+    else if (session->running)
+        session->state = HOSTED_BUSY;
+    else
+        session->state = session->ready ? HOSTED_IDLE : HOSTED_STARTING;
+    if (session->state != before && session->changed)
+        session->changed(session, session->changed_context);
+}
+
+static bool tells_of_cells(const struct message *message)
+{
+    return scan_number(message_field(message, "running"), 0) > 0;
+}
+
+void hosted_learn(struct hosted *session, const struct message *reply)
+{
+    struct bytes state = message_field(reply, "state");
+    free(session->description);
+    session->description = bytes_dup(reply->parts[PART_CONTENT]);
+    session->ready = !scan_equals(state, "starting") && !scan_equals(state, "dead");
+    session->running = tells_of_cells(reply);
+    update_state(session);
+}
+
+static void audit(const struct hosted *session, const char *event, json_t *details)
+{
+    if (session->tenant)
+        audit_write(session->gateway->audit, event, NULL, &session->record, details);
+    else
+        json_decref(details);
+}
+
+/* The code itself may be confidential, and the journal has it. */
+static void account_for_cell(struct hosted *session, struct bytes verdict)
+{
+    AUTO_BUFFER struct buffer code = {0};
+    AUTO_BUFFER struct buffer digest = {0};
+    unsigned char hash[SHA256_DIGEST_LENGTH];
+    scan_string(&code, scan_get(verdict, "code"));
+    SHA256((const unsigned char *)buffer_view(&code).data, code.size, hash);
+    hex_encode(&digest, hash, sizeof hash);
+    AUTO_FREE char *status = scan_dup(scan_get(verdict, "status"));
+    audit(session, "execute",
+          json_pack("{ss? ss sf}", "status", status, "code_sha256", digest.data, "wall_ms",
+                    scan_number(scan_get(scan_get(verdict, "usage"), "wall_ms"), 0)));
+    if (session->tenant)
+        tally_cell(&session->tenant->tally, verdict);
+}
+
+static void take_notice(struct hosted *session, const struct message *notice)
+{
+    struct bytes content = notice->parts[PART_CONTENT];
+    struct error err;
+    if (message_is(notice, "cell_started")) {
+        session->running = true;
+        session->last_activity = clock_wall();
+    } else if (message_is(notice, "cell_ended")) {
+        session->running = tells_of_cells(notice);
+        session->last_activity = clock_wall();
+        account_for_cell(session, content);
+    } else if (message_is(notice, "kernel_started")) {
+        session->ready = true;
+    } else if (message_is(notice, "kernel_ended")) {
+        session->ready = false;
+        audit(session, "kernel_ended", tree_parse(content, &err));
+    } else if (message_is(notice, "egress") &&
+               audit_admits(session->gateway->audit, &session->egress, "egress",
+                            &session->record)) {
+        audit(session, "egress", tree_parse(content, &err));
+    }
+    update_state(session);
+}
+
+static void on_message(void *owner, struct message *message)
+{
+    struct hosted *session = owner;
+    /* Whatever began in the jail has a request as its parent, and a notice has none. */
+    if (message->channel == CHANNEL_HOST && message->parent_id.size == 0)
+        take_notice(session, message);
+    else
+        calls_deliver(session, message);
+}
+
+static void open_link(struct hosted *session, int socket);
+
+/* A supervisor may drop a link and live on, and then it must still be counted, and stopped. */
+static bool reconnect(struct hosted *session)
+{
+    if (!session->description)
+        return false; /* it dropped this link without a word, and would drop the next */
+    struct error err;
+    int socket = session_connect(session->gateway->state->sessions, session->record.id.text, &err);
+    if (socket < 0)
+        return false;
+    link_free(&session->link);
+    free_pointer(&session->description);
+    open_link(session, socket);
+    calls_settle(session, false);
+    hosted_describe(session, NULL, NULL);
+    if (session->deleted)
+        hosted_stop(session);
+    return true;
+}
+
+static void on_closed(void *owner, const struct error *err)
+{
+    struct hosted *session = owner;
+    if (err)
+        log_warning(session->record.id.text, "lost the supervisor: %s", err->text);
+    if (reconnect(session))
+        return;
+    if (session->tenant && !session->deleted) {
+        audit(session, "session_ended", NULL);
+        session->last_activity = clock_wall();
+        record_mark_used(session->gateway->state->sessions, &session->record);
+    }
+    hosted_let_go(session);
+}
+
+void hosted_let_go(struct hosted *session)
+{
+    if (!session->link)
+        return;
+    /* If the kernel was still up then the supervisor was killed, and a cell may have begun. */
+    bool orderly = session->state == HOSTED_STARTING;
+    link_free(&session->link);
+    LIST_REMOVE(session, linked);
+    audit_own_up(session->gateway->audit, &session->egress, &session->record);
+    if (session->charged)
+        tenant_refund(session->tenant, session->record.limits.quota.memory);
+    session->charged = session->ready = false;
+    session->running = false;
+    free_pointer(&session->description);
+    update_state(session);
+    calls_settle(session, orderly);
+    hosted_release(&session);
+}
+
+static void open_link(struct hosted *session, int socket)
+{
+    static const struct link_handlers HANDLERS = {.message = on_message, .closed = on_closed};
+    session->link = link_new(session->gateway->loop, socket, &HANDLERS, session);
+    calls_tell(session, "attach", BYTES("{\"watch\":true}"));
+}
+
+void hosted_adopt(struct hosted *session, int socket)
+{
+    open_link(hosted_retain(session), socket);
+    LIST_INSERT_HEAD(&session->gateway->linked, session, linked);
+    hosted_describe(session, NULL, NULL); /* for what happened before we watched */
+    update_state(session);
+}
+
+int hosted_launch(struct hosted *session, struct error *err)
+{
+    const struct gateway *gateway = session->gateway;
+    const struct limits *limits = &session->record.limits;
+    struct session_order order = {
+        .id = session->record.id,
+        .quota = limits->quota,
+        .max_output = limits->max_output,
+        .timeout = limits->timeout,
+        .idle_timeout = limits->idle_timeout,
+        .lifetime = limits->lifetime,
+        .datasets = record_dataset_bits(&session->record, session->recipe->profile),
+        .detached = !gateway->settings->temporary,
+    };
+    while (gateway->recipes[order.recipe] != session->recipe)
+        order.recipe++;
+
+    int socket = launcher_order(gateway->launcher, &order, err);
+    if (socket < 0 && err->number == EADDRINUSE)
+        socket = session_connect(gateway->state->sessions, order.id.text, err);
+    if (socket < 0) {
+        err->number = 0; /* whatever it was, it is no fault of the client's */
+        error_as(err, ERROR_FAILED);
+        return error_wrap(err, "cannot start the session");
+    }
+    hosted_adopt(session, socket);
+    return 0;
+}
+
+void hosted_claim(struct hosted *session, const json_t *env)
+{
+    AUTO_JSON json_t *claim = json_pack("{ss ss sO*}", "tenant", session->record.tenant, "name",
+                                        session->record.name, "env", env);
+    AUTO_BUFFER struct buffer content = {0};
+    tree_dump(&content, claim);
+    calls_tell(session, "claim", buffer_view(&content));
+    tenant_charge(session->tenant, session->record.limits.quota.memory);
+    session->charged = true;
+}
+
+int hosted_wake(struct hosted *session, struct error *err)
+{
+    if (session->deleted)
+        return error_because(err, ENOENT, "the session was deleted");
+    if (session->link)
+        return 0;
+    if (session->gateway->stopping)
+        return error_because(err, ESHUTDOWN, "the server is stopping; try again shortly");
+    if (!session->recipe)
+        return error_because(err, EEXIST,
+                             "this session's profile, \"%s\", is no longer served; "
+                             "serve it again, or delete the session",
+                             session->record.profile);
+    if (tenant_has_room(session->tenant, session->record.limits.quota.memory, err) < 0 ||
+        hosted_launch(session, err) < 0)
+        return -1;
+    hosted_claim(session, NULL);
+    session->last_activity = clock_wall();
+    audit(session, "session_resumed", NULL);
+    return 0;
+}
+
+int hosted_connect(struct hosted *session, struct error *err)
+{
+    if (hosted_wake(session, err) < 0)
+        return -1;
+    int socket = session_connect(session->gateway->state->sessions, session->record.id.text, err);
+    if (socket < 0 && (err->number == ECONNREFUSED || err->number == ENOENT))
+        return error_because(err, EAGAIN, "the session is just ending; try again");
+    return socket;
+}
+
+void hosted_touch(struct hosted *session)
+{
+    session->last_activity = clock_wall();
+    if (session->link)
+        calls_tell(session, "touch", BYTES("{}"));
+    record_mark_used(session->gateway->state->sessions, &session->record);
+}
+
+void hosted_stop(struct hosted *session)
+{
+    if (session->link)
+        calls_tell(session, "stop", session->deleted ? BYTES("{\"now\":true}") : BYTES("{}"));
+}
+
+int hosted_note(struct hosted *session, const char *key, json_t *value, struct error *err)
+{
+    AUTO_JSON json_t *notes = json_copy(session->record.notes);
+    if (value)
+        json_object_set_new(notes, key, value);
+    else
+        json_object_del(notes, key);
+    if (session->deleted)
+        return error_because(err, ENOENT, "the session was deleted");
+    if (json_dumpb(notes, NULL, 0, JSON_COMPACT) > RECORD_MAX_NOTES)
+        return error_usage(err, "a session's metadata may be at most %s",
+                           size_text(RECORD_MAX_NOTES).text);
+    struct record changed = session->record;
+    changed.notes = notes;
+    if (record_write(session->gateway->state->sessions, &changed, err) < 0)
+        return -1;
+    json_decref(session->record.notes);
+    session->record.notes = TAKE(notes);
+    return 0;
+}
+
+int hosted_open(const struct hosted *session, const char *name, int flags, struct error *err)
+{
+    if (session->deleted)
+        return error_because(err, ENOENT, "the session was deleted");
+    AUTO_FREE char *path = xasprintf("%s/%s", session->record.id.text, name);
+    int fd = openat(session->gateway->state->sessions, path, flags | O_NOFOLLOW | O_CLOEXEC);
+    return fd < 0 ? error_system(err, "cannot open the session's %s", name) : fd;
+}

@@ -1,0 +1,12 @@
+/* Asks many supervisors to describe themselves, without letting a stuck one hold up the answer. */
+#pragma once
+
+#include "kernelhost/gateway/sessions/session.h"
+
+struct survey;
+
+/* `done` runs from the loop, once each session that was added has answered or had its time. */
+struct survey *survey_new(struct gateway *gateway, void (*done)(void *context), void *context);
+
+/* Only on the turn of the loop that made the survey. */
+void survey_add(struct survey *survey, struct hosted *session);

@@ -1,0 +1,41 @@
+/* One assignment of a course: its masters, the instructor's other files, and its settings. */
+#pragma once
+
+#include "kernelhost/grading/course/settings.h"
+
+struct database;
+
+struct assignment {
+    struct course *course;
+    char *name;
+    struct settings settings;
+    struct database *gradebook; /* NULL while the course has none */
+    double due;                 /* NAN for none */
+
+    int folder; /* source/NAME or, for want of that, release/NAME; locked against a second run */
+    bool has_source;
+    struct files files; /* of that folder */
+
+    struct master **masters; /* sorted by name */
+    size_t count;
+    const char *origin; /* of the masters: "gradebook.db", "source_with_tests/" or "source/" */
+};
+
+#define AUTO_ASSIGNMENT AUTO(assignment_close)
+
+enum assignment_use {
+    ASSIGNMENT_RELEASE, /* the masters come from the instructor's folder, whatever the gradebook has
+                         */
+    ASSIGNMENT_GRADE,
+};
+
+/* Writes nothing. `flags` is as for settings_load. */
+struct assignment *assignment_open(const char *course, const char *name, const json_t *flags,
+                                   enum assignment_use use, struct error *err);
+void assignment_close(struct assignment **assignment);
+
+/* The points there are to earn: in all, or from tests alone. */
+double assignment_points(const struct assignment *assignment, bool tests_only);
+
+/* Of everything in the masters that the gradebook holds too. */
+struct digest masters_digest(struct master *const *masters, size_t count);

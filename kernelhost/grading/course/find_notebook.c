@@ -1,0 +1,195 @@
+#include "kernelhost/grading/course/find_notebook.h"
+
+#include <iconv.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "notebooks/nbgrader/match.h"
+#include "sandbox/workspace.h"
+
+#define LEAST_LIKENESS 0.4
+#define NBGRADER_ENCODING "it reads only plain UTF-8"
+
+struct candidates candidates_open(int dir, const struct strings *paths)
+{
+    struct candidates candidates = {paths, xcalloc(paths->count + 1, sizeof(int))};
+    struct error reported_when_read;
+    for (size_t i = 0; i < paths->count; i++)
+        candidates.fds[i] = workspace_open(dir, paths->items[i], O_RDONLY, &reported_when_read);
+    return candidates;
+}
+
+static struct notebook *parse_windows_text(struct bytes raw)
+{
+    iconv_t converter = iconv_open("UTF-8", "CP1252");
+    if ((intptr_t)converter == -1)
+        return NULL;
+    AUTO_BUFFER struct buffer text = {0};
+    size_t room = 3 * raw.size;
+    char *in = (char *)raw.data, *out = buffer_reserve(&text, room);
+    bool converted = iconv(converter, &in, &raw.size, &out, &room) != (size_t)-1;
+    iconv_close(converter);
+    buffer_commit(&text, (size_t)(out - text.data));
+    struct error ignored;
+    return converted ? notebook_parse(buffer_view(&text), &ignored) : NULL;
+}
+
+/* `encoding` is set to the file's, if that is not plain UTF-8. */
+static struct notebook *read_notebook(int fd, const char **encoding, struct error *err)
+{
+    AUTO_BUFFER struct buffer buffer = {0};
+    if (fd < 0 || lseek(fd, 0, SEEK_SET) < 0 || file_read_fd(fd, FINDER_MAX_SIZE, &buffer) < 0) {
+        if (fd >= 0 && errno == EFBIG)
+            error_set(err, "it is larger than %s", size_text(FINDER_MAX_SIZE).text);
+        else
+            error_set(err, "its permissions or the disk do not allow it");
+        return NULL;
+    }
+    struct bytes raw = buffer_view(&buffer);
+    bool wide = memchr(raw.data, '\0', MIN(raw.size, 4));
+    *encoding = wide                                    ? "UTF-16 or UTF-32"
+                : bytes_start_with(raw, "\xEF\xBB\xBF") ? "UTF-8 with a byte-order mark"
+                : utf8_valid(raw)                       ? NULL
+                                                        : "Windows-1252";
+    struct notebook *notebook = notebook_parse(raw, err);
+    return notebook || wide || utf8_valid(raw) ? notebook : parse_windows_text(raw);
+}
+
+static bool is_named(const char *path, const struct master *master)
+{
+    return starts_with(path, master->name) && same(path + strlen(master->name), ".ipynb");
+}
+
+/* Of the student's work, so that two saves of it count as one. */
+static struct digest digest_sources(const struct notebook *notebook)
+{
+    AUTO_HASHER struct hasher hash = {0};
+    for (size_t i = 0; i < notebook->count; i++)
+        hasher_add_field(&hash, buffer_view(&notebook->cells[i]->source));
+    return hasher_finish(&hash);
+}
+
+static bool is_untouched(const struct notebook *notebook, const struct master *master)
+{
+    bool untouched = notebook->count == master->count;
+    for (size_t i = 0; untouched && i < master->count; i++)
+        untouched = same_text(buffer_view(&notebook->cells[i]->source),
+                              buffer_view(&master->cells[i].released));
+    return untouched;
+}
+
+static bool answers(const struct notebook *notebook, const struct assignment *assignment,
+                    const struct master *master)
+{
+    double likeness = match_likeness(master, notebook);
+    for (size_t i = 0; i < assignment->count; i++)
+        if (assignment->masters[i] != master &&
+            match_likeness(assignment->masters[i], notebook) >= likeness)
+            return false;
+    return likeness >= LEAST_LIKENESS;
+}
+
+/* The files under other names that could be the notebook. SIZE_MAX where there is none. */
+struct survey {
+    size_t worked;     /* has work in it */
+    size_t rival;      /* has other work in it */
+    size_t untouched;  /* is as it was released */
+    size_t unreadable; /* could be anything */
+    struct digest digest;
+};
+
+static struct survey survey_others(const struct candidates *candidates,
+                                   const struct assignment *assignment, const struct master *master)
+{
+    struct survey survey = {SIZE_MAX, SIZE_MAX, SIZE_MAX, SIZE_MAX};
+    for (size_t i = 0; i < candidates->paths->count; i++) {
+        bool named = false;
+        for (size_t m = 0; m < assignment->count; m++)
+            named |= is_named(candidates->paths->items[i], assignment->masters[m]);
+        if (named)
+            continue;
+        const char *encoding;
+        struct error ignored;
+        AUTO_NOTEBOOK struct notebook *notebook =
+            read_notebook(candidates->fds[i], &encoding, &ignored);
+        if (!notebook) {
+            survey.unreadable = i;
+        } else if (!answers(notebook, assignment, master)) {
+            continue;
+        } else if (is_untouched(notebook, master)) {
+            survey.untouched = i;
+        } else if (survey.worked == SIZE_MAX) {
+            survey.worked = i;
+            survey.digest = digest_sources(notebook);
+        } else if (!same(survey.digest.text, digest_sources(notebook).text)) {
+            survey.rival = i;
+        }
+    }
+    return survey;
+}
+
+static struct notebook *take(const struct candidates *candidates, size_t index, struct sheet *sheet,
+                             struct error *err)
+{
+    const char *path = candidates->paths->items[index], *encoding;
+    struct notebook *notebook = read_notebook(candidates->fds[index], &encoding, err);
+    if (!notebook) {
+        error_wrap(err, "%s cannot be read", path);
+        err->number = 0;
+        return NULL;
+    }
+    if (encoding) {
+        notes_add(&sheet->notes, CONCERN_NONE, "%s was saved as %s and has been converted.", path,
+                  encoding);
+        result_set_text(sheet->nbgrader_failure, NBGRADER_ENCODING);
+    }
+    if (!is_named(path, sheet->master)) {
+        notes_add(&sheet->notes, CONCERN_NONE, "%s was graded as %s.ipynb.", path,
+                  sheet->master->name);
+        result_set_text(sheet->nbgrader_failure, "it finds a notebook only by its exact name");
+    }
+    return notebook;
+}
+
+static struct notebook *take_named(const struct candidates *candidates, size_t index,
+                                   const struct survey *others, struct sheet *sheet,
+                                   struct error *err)
+{
+    struct notebook *notebook = take(candidates, index, sheet, err);
+    char *const *paths = candidates->paths->items;
+    if (!notebook)
+        return NULL;
+    if (others->worked != SIZE_MAX && !same(others->digest.text, digest_sources(notebook).text))
+        notes_add(&sheet->notes, CONCERN_ALWAYS, "%s was graded, but %s has other answers.",
+                  paths[index], paths[others->worked]);
+    if (match_likeness(sheet->master, notebook) < LEAST_LIKENESS)
+        notes_add(&sheet->notes, CONCERN_IF_POINTS_LOST,
+                  "%s has few of the assignment's cells. It may be the wrong file.", paths[index]);
+    return notebook;
+}
+
+struct notebook *find_notebook(const struct candidates *candidates,
+                               const struct assignment *assignment, struct sheet *sheet,
+                               struct error *err)
+{
+    char *const *paths = candidates->paths->items;
+    struct survey others = survey_others(candidates, assignment, sheet->master);
+    for (size_t i = 0; i < candidates->paths->count; i++)
+        if (is_named(paths[i], sheet->master))
+            return take_named(candidates, i, &others, sheet, err);
+
+    if (others.rival != SIZE_MAX) {
+        error_set(err, "both %s and %s could be %s.ipynb; give the right one that name",
+                  paths[others.worked], paths[others.rival], sheet->master->name);
+        return NULL;
+    }
+    size_t best = others.worked != SIZE_MAX       ? others.worked
+                  : others.unreadable != SIZE_MAX ? others.unreadable
+                                                  : others.untouched;
+    if (best != SIZE_MAX)
+        return take(candidates, best, sheet, err);
+    error_record(err, ERROR_FAILED, ENOENT, "%s.ipynb was not handed in", sheet->master->name);
+    return NULL;
+}

@@ -1,0 +1,123 @@
+/*
+ * One student's result: a sheet for each notebook of the assignment, and on it a mark for each cell
+ * that is answered or scored. Its shape and its points come from the masters alone.
+ */
+#pragma once
+
+#include "kernelhost/grading/course/assignment.h"
+#include "notebooks/nbgrader/note.h"
+#include "notebooks/nbgrader/score.h"
+
+#define RESULT_MAX_TEXT 300
+
+struct mark {
+    const struct master_cell *cell;
+    struct score score;
+    struct score nbgrader;        /* what nbgrader's rules would have given a test */
+    enum value value;             /* what the test ended in */
+    char detail[RESULT_MAX_TEXT]; /* its error, for the teacher alone: it may quote a hidden test */
+
+    /* From the gradebook; NAN or NULL where it has none. */
+    double stored, manual, extra;
+    char *comment;
+};
+
+enum sheet_state {
+    SHEET_NOT_GRADED,
+    SHEET_MISSING, /* others were handed in, so this one scores 0 */
+    SHEET_GRADED,
+};
+
+struct sheet {
+    const struct master *master;
+    enum sheet_state state;
+    struct mark *marks;
+    size_t count;
+    struct notes notes;
+    char setup_error[RESULT_MAX_TEXT];      /* the first in a cell that is no answer and no test */
+    char nbgrader_failure[RESULT_MAX_TEXT]; /* why nbgrader would have scored nothing here */
+    double penalty;
+};
+
+struct result {
+    const struct assignment *assignment;
+    char *student;
+    char *first_name, *last_name, *email, *lms_id; /* NULL if unknown */
+
+    bool submitted;
+    double timestamp; /* NAN if unknown */
+    double extension;
+
+    struct sheet *sheets;          /* one for each master */
+    char problem[RESULT_MAX_TEXT]; /* why it was not graded */
+    enum error_kind fault;         /* set if the machine is to blame, so a rerun tries again */
+    struct digest inputs;          /* of all that the scores depend on */
+    struct digest presented;       /* of all else that the feedback shows */
+};
+
+#define AUTO_RESULT AUTO(result_destroy)
+
+struct result *result_new(const struct assignment *assignment, const char *student);
+void result_destroy(struct result **result);
+
+/* Forgets how the last run went, and keeps what people entered. */
+void result_reset(struct result *result);
+
+/* Says why the submission is not graded. The first reason stays. */
+void result_refuse(struct result *result, const char *format, ...) PRINTF(2, 3);
+
+/* Fills one of the text fields above with a single line of valid UTF-8. */
+void result_set_text(char field[static RESULT_MAX_TEXT], const char *format, ...) PRINTF(2, 3);
+
+struct mark *sheet_find(const struct sheet *sheet, const char *id);
+
+/* NAN where only a person can tell. */
+double mark_automatic(const struct sheet *sheet, const struct mark *mark);
+
+/* A person's score if there is one, else the automatic one or 0, plus extra credit. */
+double mark_points(const struct sheet *sheet, const struct mark *mark);
+bool mark_awaits_marking(const struct sheet *sheet, const struct mark *mark);
+
+/* Whether a test scored 0 only for want of evidence, and no person has looked yet. */
+bool mark_in_doubt(const struct sheet *sheet, const struct mark *mark);
+
+struct totals {
+    double raw, penalty, score, maximum;
+    double tests, tests_maximum; /* the automatic scores of tests alone */
+    double nbgrader;             /* the same by nbgrader's rules */
+    size_t awaiting;             /* marks that a person has yet to give */
+};
+
+struct totals sheet_totals(const struct sheet *sheet);
+struct totals result_totals(const struct result *result);
+
+double result_seconds_late(const struct result *result);
+
+/* Works out the late penalties from the present scores. */
+void result_settle(struct result *result);
+
+/* Appends a sentence for each reason that a person should look at the sheet. */
+void sheet_list_concerns(const struct sheet *sheet, struct strings *concerns);
+
+enum standing {
+    STANDING_GRADED,
+    STANDING_NEEDS_REVIEW,
+    STANDING_NOT_GRADED,
+    STANDING_NOT_SUBMITTED,
+    STANDING_COUNT,
+};
+
+enum standing result_standing(const struct result *result);
+const char *standing_name(enum standing standing);
+
+static inline bool result_has_score(const struct result *result)
+{
+    return result_standing(result) < STANDING_NOT_GRADED;
+}
+
+/* Points as people write them: "8", "2.5", "0.3333". */
+struct number points_text(double points);
+
+/* The question's id, after its notebook's name if there are several. The caller frees it. */
+char *question_name(const struct result *result, const struct sheet *sheet,
+                    const struct mark *mark);

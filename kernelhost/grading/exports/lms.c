@@ -1,0 +1,201 @@
+#include <math.h>
+#include <strings.h>
+
+#include "base/log.h"
+#include "kernelhost/grading/exports/exports.h"
+
+#define MAX_NAMED 10 /* in one warning */
+
+/* How surely a row is a student's, from least to most. */
+enum likeness {
+    UNLIKE,
+    LIKE_IN_NAME,
+    LIKE_IN_LOGIN,
+    LIKE_IN_ID,
+};
+
+/* The best claim so far on one row. */
+struct claim {
+    enum likeness likeness;
+    bool contested;
+    char *student;
+    double score; /* NAN if not graded */
+    bool partial; /* some marks are still to be given by hand */
+};
+
+struct filling {
+    const struct worksheet *sheet;
+    struct claim *claims; /* for each row */
+    struct strings unplaced;
+};
+
+static bool equals(const char *value, const char *known)
+{
+    return known && value[0] && strcasecmp(value, known) == 0;
+}
+
+/* Moodle calls someone "Participant 4711", and their download folder "Name_4711_assignsubmission".
+ */
+static bool is_participant(const char *value, const struct result *result)
+{
+    const char *number = value + strcspn(value, "0123456789");
+    if (number == value || !*number || number[strspn(number, "0123456789")])
+        return false;
+    AUTO_FREE char *infix = xasprintf("_%s_assignsubmission", number);
+    bool spaced = strchr(value, ' ') != NULL; /* a login such as "ada42" is not participant 42 */
+    return strstr(result->student, infix) ||
+           (spaced && (equals(number, result->lms_id) || equals(number, result->student)));
+}
+
+static enum likeness compare_id(const char *value, const struct result *result)
+{
+    if (equals(value, result->student) || equals(value, result->lms_id) ||
+        equals(value, result->email) || is_participant(value, result))
+        return LIKE_IN_ID;
+    size_t login = strcspn(value, "@");
+    return value[login] && strlen(result->student) == login &&
+                   strncasecmp(value, result->student, login) == 0
+               ? LIKE_IN_LOGIN
+               : UNLIKE;
+}
+
+static enum likeness compare_name(const char *value, const struct result *result)
+{
+    bool like = same_words(value, result->student);
+    if (result->first_name && result->last_name) {
+        AUTO_FREE char *forward = xasprintf("%s %s", result->first_name, result->last_name);
+        AUTO_FREE char *backward = xasprintf("%s %s", result->last_name, result->first_name);
+        like = like || same_words(value, forward) || same_words(value, backward);
+    }
+    return like ? LIKE_IN_NAME : UNLIKE;
+}
+
+static enum likeness compare_row(const struct worksheet *sheet, const struct csv_row *row,
+                                 const struct result *result)
+{
+    enum likeness by_id = UNLIKE, by_name = UNLIKE;
+    AUTO_BUFFER struct buffer name = {0};
+    for (size_t c = 0; c < sheet->csv.rows[sheet->header].count; c++) {
+        enum column_kind kind = sheet->kinds[c];
+        const char *value = csv_value(row, c);
+        enum likeness id =
+            kind == COLUMN_ID || kind == COLUMN_UNKNOWN ? compare_id(value, result) : UNLIKE;
+        by_id = MAX(by_id, id);
+        if (!by_name && (kind == COLUMN_NAME || kind == COLUMN_UNKNOWN))
+            by_name = compare_name(value, result);
+        if (kind == COLUMN_FIRST_NAME || kind == COLUMN_LAST_NAME)
+            buffer_add_text(&name, value);
+    }
+    return by_id ? by_id : by_name || !name.size ? by_name : compare_name(name.data, result);
+}
+
+/* Everyone claims a row, graded or not, so that a namesake's score cannot land in theirs. */
+static void place(void *context, const struct result *result)
+{
+    struct filling *filling = context;
+    const struct worksheet *sheet = filling->sheet;
+    enum likeness best = UNLIKE;
+    size_t row = 0, rows = 0;
+    for (size_t r = sheet->header + 1; r < sheet->csv.count; r++) {
+        enum likeness likeness = compare_row(sheet, &sheet->csv.rows[r], result);
+        rows = likeness > best ? 1 : rows + (likeness == best);
+        row = likeness > best ? r : row;
+        best = MAX(best, likeness);
+    }
+    struct totals totals = result_totals(result);
+    struct claim *claim = &filling->claims[row];
+    bool found = best && rows == 1;
+    if (found && best >= claim->likeness && claim->student && !claim->contested &&
+        !isnan(claim->score))
+        strings_add(&filling->unplaced, claim->student);
+    if (found && best > claim->likeness) {
+        free(claim->student);
+        *claim = (struct claim){best, false, xstrdup(result->student),
+                                result_has_score(result) ? totals.score : NAN, totals.awaiting > 0};
+        return;
+    }
+    claim->contested |= found && best == claim->likeness;
+    if (result_has_score(result))
+        strings_add(&filling->unplaced, result->student);
+}
+
+static void add_score(struct buffer *out, const struct worksheet *sheet, double score)
+{
+    struct number number = points_text(score);
+    char *point = sheet->decimal_comma ? strchr(number.text, '.') : NULL;
+    if (point)
+        *point = ',';
+    buffer_printf(out, point && sheet->csv.delimiter == ',' ? "\"%s\"" : "%s", number.text);
+}
+
+/* Returns how many grades were written. Canvas's EX, for excused, is the teacher's and stays. */
+static size_t fill(struct buffer *out, const struct filling *filling, double factor)
+{
+    const struct worksheet *sheet = filling->sheet;
+    struct bytes rest = buffer_view(&sheet->text);
+    size_t filled = 0, partial = 0;
+    buffer_add_text(out, sheet->marked ? "\xEF\xBB\xBF" : "");
+    for (size_t r = 0; r < sheet->csv.count; r++) {
+        const struct csv_row *row = &sheet->csv.rows[r];
+        const struct claim *claim = &filling->claims[r];
+        if (!claim->student || claim->contested || isnan(claim->score) ||
+            equals(csv_value(row, sheet->grade), "EX"))
+            continue;
+        bool short_row = sheet->grade >= row->count;
+        struct bytes old = row->fields[MIN(sheet->grade, row->count - 1)].raw;
+        size_t start = (size_t)(old.data - rest.data);
+        buffer_add_bytes(out, bytes_first(rest, start + (short_row ? old.size : 0)));
+        for (size_t c = row->count; c <= sheet->grade; c++)
+            buffer_add_char(out, sheet->csv.delimiter);
+        add_score(out, sheet, claim->score * factor);
+        rest = bytes_after(rest, start + old.size);
+        filled++;
+        partial += claim->partial;
+    }
+    buffer_add_bytes(out, rest);
+    if (partial)
+        log_warning(sheet->path, "%zu of the grades still lack marks to be given by hand", partial);
+    return filled;
+}
+
+static void warn_of_unplaced(const struct filling *filling)
+{
+    AUTO_STRINGS struct strings first = {0};
+    for (size_t i = 0; i < MIN(filling->unplaced.count, MAX_NAMED); i++)
+        strings_add(&first, filling->unplaced.items[i]);
+    AUTO_FREE char *names = strings_join(&first, ", ");
+    if (first.count)
+        log_warning(filling->sheet->path,
+                    "no row, or more than one, has the id, address or name of %s%s; enter those "
+                    "grades by hand",
+                    names, filling->unplaced.count > first.count ? " and others" : "");
+}
+
+int export_worksheet(struct buffer *out, const struct worksheet *sheet, const struct roll *roll,
+                     bool scale, struct error *err)
+{
+    double maximum = assignment_points(roll->assignment, false);
+    if (scale && (isnan(sheet->maximum) || !maximum))
+        return error_usage(err,
+                           "%s states no maximum to scale the scores to, in a \"Points Possible\" "
+                           "row or a \"Maximum Grade\" column; leave out --lms-scale",
+                           sheet->path);
+    if (!scale && fabs(sheet->maximum - maximum) > 1e-6)
+        log_warning(sheet->path,
+                    "its grades are out of %s and ours out of %s; --lms-scale converts",
+                    points_text(sheet->maximum).text, points_text(maximum).text);
+
+    AUTO_FREE struct claim *claims = xcalloc(sheet->csv.count, sizeof(*claims));
+    struct filling filling = {sheet, claims};
+    int status = roll_visit(roll, place, &filling, err);
+    if (status == 0) {
+        size_t filled = fill(out, &filling, scale ? sheet->maximum / maximum : 1);
+        warn_of_unplaced(&filling);
+        if (!filled && filling.unplaced.count)
+            status = error_usage(err, "none of the graded students is in %s", sheet->path);
+    }
+    for (size_t r = 0; r < sheet->csv.count; r++)
+        free(claims[r].student);
+    strings_free(&filling.unplaced);
+    return status;
+}

@@ -1,0 +1,40 @@
+/*
+ * A gradebook that a teacher downloaded from Canvas or Moodle, and what its rows and columns are.
+ * Those systems know students and assignments by numbers that cannot be made up, so we fill in
+ * their file and invent none.
+ */
+#pragma once
+
+#include "kernelhost/grading/exports/csv.h"
+
+enum column_kind {
+    COLUMN_OTHER,
+    COLUMN_ID, /* a number, login or address */
+    COLUMN_NAME,
+    COLUMN_FIRST_NAME,
+    COLUMN_LAST_NAME,
+    COLUMN_UNKNOWN, /* under a heading in another language: an id or a name */
+};
+
+/* Starts zeroed. */
+struct worksheet {
+    const char *path;
+    struct buffer text; /* converted from UTF-16, but otherwise as it was read */
+    bool marked;        /* it began with a UTF-8 byte-order mark */
+    struct csv csv;
+    size_t header;           /* the row of headings */
+    size_t grade;            /* the column to fill in */
+    enum column_kind *kinds; /* for each heading */
+    double maximum;          /* that the file states for the grade, or NAN */
+    bool decimal_comma;
+};
+
+#define AUTO_WORKSHEET AUTO(worksheet_free)
+
+/* `column` is a heading, or NULL to look for the assignment's name and for Moodle's "Grade". */
+int worksheet_load(const char *path, const char *assignment, const char *column,
+                   struct worksheet *sheet, struct error *err);
+void worksheet_free(struct worksheet *sheet);
+
+/* Equal but for case, spaces and punctuation: "Problem Set 1" and "problem_set1". */
+bool same_words(const char *a, const char *b);

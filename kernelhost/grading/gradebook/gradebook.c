@@ -1,0 +1,168 @@
+#include "kernelhost/grading/gradebook/gradebook.h"
+
+#include <math.h>
+
+#include "base/file.h"
+#include "kernelhost/grading/gradebook/run_record.h"
+
+#define SQL_FOLDER "kernelhost/grading/gradebook/"
+#define SCHEMA "e43177bfe90b" /* nbgrader's name for its present one */
+
+static void check_schema(struct database *gradebook, bool versioned)
+{
+    sqlite3_stmt *row = versioned ? database_query(gradebook, "schema_version", "") : NULL;
+    if (row && database_next(gradebook, row) && same(column_text(row, 0), SCHEMA))
+        return;
+    struct error reason;
+    error_usage(&reason, GRADEBOOK_FILE " is not in the format of nbgrader 0.9; if it is older, "
+                                        "run `nbgrader db upgrade`");
+    database_refuse(gradebook, &reason);
+}
+
+struct database *gradebook_open(const struct course *course, struct error *err)
+{
+    if (!file_exists(course->dir, GRADEBOOK_FILE) &&
+        course_write(course, course->dir, GRADEBOOK_FILE, BYTES(""), err) < 0)
+        return NULL;
+    AUTO_FREE char *path = xasprintf("%s/" GRADEBOOK_FILE, course->path);
+    struct database *gradebook = database_open(path, SQL_FOLDER "gradebook.sql", err);
+    if (!gradebook)
+        return NULL;
+
+    database_begin(gradebook, false);
+    sqlite3_stmt *tables = database_query(gradebook, "count_tables", "");
+    if (database_next(gradebook, tables)) {
+        bool empty = column_number(tables, 0) == 0, versioned = column_number(tables, 1) > 0;
+        sqlite3_reset(tables);
+        if (empty)
+            database_script(gradebook, SQL_FOLDER "nbgrader_schema.sql");
+        else
+            check_schema(gradebook, versioned);
+    }
+    if (database_end(gradebook, err) < 0)
+        database_close(&gradebook);
+    return gradebook;
+}
+
+static double column_moment(sqlite3_stmt *row, int column, double fallback)
+{
+    struct error ignored;
+    double moment;
+    return moment_parse(bytes_of(column_text(row, column)), &moment, &ignored) < 0 ? fallback
+                                                                                   : moment;
+}
+
+double gradebook_due(struct database *gradebook, const char *assignment)
+{
+    struct error ignored;
+    database_begin(gradebook, false);
+    sqlite3_stmt *row = database_query(gradebook, "due_date", "s", assignment);
+    double due = database_next(gradebook, row) ? column_moment(row, 0, NAN) : NAN;
+    database_end(gradebook, &ignored);
+    return due;
+}
+
+int gradebook_add_roster(const struct assignment *assignment, struct strings *students,
+                         struct error *err)
+{
+    struct database *gradebook = assignment->gradebook;
+    database_begin(gradebook, false);
+    sqlite3_stmt *row = database_query(gradebook, "roster", "s", assignment->name);
+    while (database_next(gradebook, row))
+        if (!strings_contain(students, column_text(row, 0)))
+            strings_add(students, column_text(row, 0));
+    strings_sort(students);
+    return database_end(gradebook, err);
+}
+
+static void load_sheet(struct database *gradebook, const char *submission, struct sheet *sheet)
+{
+    sqlite3_stmt *found = database_query(gradebook, "sheet", "ss", submission, sheet->master->name);
+    if (!database_next(gradebook, found))
+        return;
+    sheet->penalty = sqlite3_column_double(found, 2);
+    sqlite3_stmt *row =
+        database_query(gradebook, "marks", "ss", column_text(found, 0), column_text(found, 1));
+    while (database_next(gradebook, row)) {
+        struct mark *mark = sheet_find(sheet, column_text(row, 0));
+        if (!mark)
+            continue;
+        mark->stored = column_number(row, 1);
+        mark->manual = column_number(row, 2);
+        mark->extra = column_number(row, 3);
+        mark->comment = column_dup(row, 4);
+    }
+}
+
+struct result *gradebook_load(const struct assignment *assignment, const char *student,
+                              struct error *err)
+{
+    struct database *gradebook = assignment->gradebook;
+    AUTO_RESULT struct result *result = result_new(assignment, student);
+    database_begin(gradebook, false);
+
+    sqlite3_stmt *row = database_query(gradebook, "student", "s", student);
+    if (database_next(gradebook, row)) {
+        result->first_name = column_dup(row, 0);
+        result->last_name = column_dup(row, 1);
+        result->email = column_dup(row, 2);
+        result->lms_id = column_dup(row, 3);
+    }
+    row = database_query(gradebook, "record", "ss", assignment->name, student);
+    if (!database_next(gradebook, row) || !record_decode(result, bytes_of(column_text(row, 0))))
+        result_refuse(result, "it has not been graded yet");
+
+    row = database_query(gradebook, "submission", "ss", assignment->name, student);
+    if (database_next(gradebook, row)) {
+        result->extension = column_moment(row, 1, 0);
+        for (size_t i = 0; i < assignment->count; i++)
+            load_sheet(gradebook, column_text(row, 0), &result->sheets[i]);
+    }
+    return database_end(gradebook, err) < 0 ? NULL : TAKE(result);
+}
+
+static void save_sheet(struct database *gradebook, const char *submission,
+                       const struct sheet *sheet, bool scores)
+{
+    AUTO_STRINGS struct strings concerns = {0};
+    sheet_list_concerns(sheet, &concerns);
+    bool flag = scores && (concerns.count || sheet->state == SHEET_NOT_GRADED);
+    sqlite3_stmt *row = database_query(gradebook, "save_sheet", "ssdi", submission,
+                                       sheet->master->name, sheet->penalty, flag);
+    if (!database_next(gradebook, row) || !scores)
+        return;
+    const char *id = column_text(row, 0), *notebook = column_text(row, 1);
+    for (const struct mark *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++) {
+        const char *cell = mark->cell->role.id;
+        double score = mark_automatic(sheet, mark);
+        database_run(gradebook, "save_grade", "sssdi", id, notebook, cell, score,
+                     isnan(score) || mark_in_doubt(sheet, mark));
+        database_run(gradebook, "save_comment", "ssss", id, notebook, cell,
+                     mark->score.outcome == OUTCOME_NO_RESPONSE ? "No response." : NULL);
+    }
+}
+
+int gradebook_save(const struct result *result, bool scores, struct error *err)
+{
+    const struct assignment *assignment = result->assignment;
+    struct database *gradebook = assignment->gradebook;
+    AUTO_BUFFER struct buffer record = {0};
+    record_encode(&record, result);
+
+    database_begin(gradebook, true);
+    database_run(gradebook, "save_record", "sss", assignment->name, result->student, record.data);
+
+    /* nbgrader exports 0 for any student it knows, so one who was not graded is not introduced. */
+    if (!result->problem[0])
+        database_run(gradebook, "add_student", "s", result->student);
+    if (database_run(gradebook, "student", "s", result->student)) {
+        sqlite3_stmt *row =
+            database_query(gradebook, "save_submission", "ssss", assignment->name, result->student,
+                           moment_text(result->timestamp, true).text,
+                           moment_text(result->extension ? result->extension : NAN, true).text);
+        if (database_next(gradebook, row))
+            for (size_t i = 0; i < assignment->count; i++)
+                save_sheet(gradebook, column_text(row, 0), &result->sheets[i], scores);
+    }
+    return database_end(gradebook, err);
+}

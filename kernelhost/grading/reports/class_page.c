@@ -1,0 +1,230 @@
+#include <ctype.h>
+
+#include "base/assets.h"
+#include "kernelhost/grading/reports/class_statistics.h"
+#include "kernelhost/grading/reports/pages.h"
+#include "notebooks/html/html.h"
+
+#define TALLEST_BAR 120.0 /* pixels */
+
+/* The rows of the three tables that name students. */
+struct page {
+    struct tally tally;
+    struct buffer concerns, differences, students;
+};
+
+static void page_free(struct page *page)
+{
+    tally_free(&page->tally);
+    buffer_free(&page->concerns);
+    buffer_free(&page->differences);
+    buffer_free(&page->students);
+}
+
+static void add_path_part(struct buffer *out, const char *name)
+{
+    buffer_add_char(out, '/');
+    for (const unsigned char *c = (const unsigned char *)name; *c; c++)
+        buffer_printf(out, isalnum(*c) || strchr("-_.", *c) ? "%c" : "%%%02X", *c);
+}
+
+/* Begins a row with a link to the student's feedback on that notebook. */
+static void begin_row(struct buffer *out, const struct result *result, const struct sheet *sheet)
+{
+    if (!result->submitted) {
+        markup(out, "<tr><td>{}", result->student);
+        return;
+    }
+    markup(out, "<tr><td><a href=\"../feedback");
+    add_path_part(out, result->student);
+    add_path_part(out, result->assignment->name);
+    add_path_part(out, sheet->master->name);
+    markup(out, ".html\">{}</a>", result->student);
+}
+
+static void add_concerns(struct buffer *out, const struct result *result)
+{
+    if (result_standing(result) == STANDING_NOT_GRADED) {
+        begin_row(out, result, result->sheets);
+        markup(out, "<td class=\"bad\"><p>Not graded: {}.</p>\n", result->problem);
+    }
+    for (size_t i = 0; result_has_score(result) && i < result->assignment->count; i++) {
+        AUTO_STRINGS struct strings concerns = {0};
+        sheet_list_concerns(&result->sheets[i], &concerns);
+        if (!concerns.count)
+            continue;
+        begin_row(out, result, &result->sheets[i]);
+        markup(out, "<td>");
+        for (size_t c = 0; c < concerns.count; c++)
+            markup(out, "<p>{}</p>\n", concerns.items[c]);
+    }
+}
+
+static void add_differences(struct buffer *out, const struct result *result,
+                            const struct sheet *sheet)
+{
+    AUTO_BUFFER struct buffer reasons = {0};
+    struct totals totals = sheet_totals(sheet);
+    if (sheet->nbgrader_failure[0] && totals.tests)
+        markup(&reasons, "<p>{}</p>", sheet->nbgrader_failure);
+    for (const struct mark *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++) {
+        AUTO_FREE char *name = question_name(result, sheet, mark);
+        if (!sheet->nbgrader_failure[0] && mark->nbgrader.points != mark->score.points)
+            markup(&reasons, "<p>{}: {}</p>", name, mark->nbgrader.cause);
+    }
+    if (!reasons.size)
+        return;
+    begin_row(out, result, sheet);
+    markup(out, "<td class=\"figure\">{}<td class=\"figure\">{}<td>",
+           points_text(totals.tests).text, points_text(totals.nbgrader).text);
+    buffer_printf(out, "%s\n", reasons.data);
+}
+
+static void add_student(struct buffer *out, const struct result *result)
+{
+    static const char *const TONES[STANDING_COUNT] = {"good", "mixed", "bad", "open"};
+    enum standing standing = result_standing(result);
+    AUTO_FREE char *lateness = describe_lateness(result);
+    begin_row(out, result, result->sheets);
+    markup(out, "<td class=\"figure\">{}<td class=\"figure {}\">{}<td>",
+           result_has_score(result) ? points_text(result_totals(result).score).text : "",
+           TONES[standing], standing_name(standing));
+    if (standing == STANDING_NOT_GRADED)
+        markup(out, "<p>{}</p>", result->problem);
+    if (lateness)
+        markup(out, "<p>{}</p>", lateness);
+    for (size_t i = 0; i < result->assignment->count; i++)
+        for (size_t n = 0; n < result->sheets[i].notes.count; n++)
+            markup(out, "<p>{}</p>", result->sheets[i].notes.items[n].text);
+    markup(out, "\n");
+}
+
+static void gather(void *context, const struct result *result)
+{
+    struct page *page = context;
+    tally_add(&page->tally, result);
+    add_concerns(&page->concerns, result);
+    for (size_t i = 0; result_has_score(result) && i < result->assignment->count; i++)
+        add_differences(&page->differences, result, &result->sheets[i]);
+    add_student(&page->students, result);
+}
+
+static void add_figures(struct buffer *out, const struct tally *tally)
+{
+    size_t scored = tally_scored(tally);
+    buffer_printf(out, "<div class=\"figures\"><p><b>%.1f</b>mean, of %s</p>",
+                  scored ? tally->sum / (double)scored : 0, points_text(tally->maximum).text);
+    for (enum standing standing = 0; standing < STANDING_COUNT; standing++)
+        if (tally->standings[standing] || standing != STANDING_NOT_SUBMITTED)
+            buffer_printf(out, "<p><b>%zu</b>%s</p>", tally->standings[standing],
+                          standing_name(standing));
+    markup(out, "</div>\n");
+}
+
+static void add_histogram(struct buffer *out, const struct tally *tally)
+{
+    size_t tallest = 1;
+    for (size_t i = 0; i < tally->bin_count; i++)
+        tallest = MAX(tallest, tally->bins[i]);
+    markup(out, "<h2>Scores</h2>\n<div class=\"histogram\">\n");
+    for (size_t i = 0; i < tally->bin_count; i++) /* %.0zu prints nothing for 0 */
+        buffer_printf(out, "<div>%.0zu<i style=\"height:%.0fpx\"></i><span>%s</span></div>\n",
+                      tally->bins[i], TALLEST_BAR * (double)tally->bins[i] / (double)tallest,
+                      points_text(tally->bin_width * (double)i).text);
+    markup(out, "</div>\n");
+}
+
+static void add_questions(struct buffer *out, const struct tally *tally)
+{
+    markup(out, "<h2>Questions</h2>\n<table class=\"report\">\n<tr><th>Question"
+                "<th class=\"figure\">Mean<th class=\"figure\">Full marks<th class=\"meter\">\n");
+    for (size_t i = 0; i < tally->question_count; i++) {
+        const struct question_tally *question = &tally->questions[i];
+        double scored = (double)MAX(question->scored, 1);
+        double rate = 100 * (double)question->full / scored;
+        markup(out, "<tr><td>{}", question->name);
+        if (question->awaiting)
+            buffer_printf(out, "<td><td><td class=\"open\">%zu to mark by hand\n",
+                          question->awaiting);
+        else
+            buffer_printf(out,
+                          "<td class=\"figure\">%.1f of %s<td class=\"figure\">%.0f%%"
+                          "<td class=\"meter\"><i style=\"width:%.0f%%\"></i>\n",
+                          question->points / scored, points_text(question->role->points).text, rate,
+                          rate);
+    }
+    markup(out, "</table>\n");
+}
+
+static void add_table(struct buffer *out, const char *title, const char *headings,
+                      const struct buffer *rows, const char *otherwise)
+{
+    markup(out, "<h2>{}</h2>\n", title);
+    if (rows->size)
+        buffer_printf(out, "<table class=\"report\">\n<tr>%s\n%s</table>\n", headings, rows->data);
+    else
+        markup(out, "<p class=\"faint\">{}</p>\n", otherwise);
+}
+
+static void add_causes(struct buffer *out, const struct tally *tally)
+{
+    AUTO_BUFFER struct buffer rows = {0};
+    for (size_t i = 0; i < tally->cause_count; i++) {
+        const struct cause_tally *cause = &tally->causes[i];
+        AUTO_FREE char *names = strings_join(&cause->students, ", ");
+        markup(&rows, "<tr><td>{}<td>{}<p class=\"faint\">{}</p>",
+               tally->questions[cause->question].name, cause->cause, cause->example);
+        buffer_printf(&rows, "<td class=\"figure\">%zu", cause->count);
+        markup(&rows, "<td>{}{}\n", names,
+               cause->count > cause->students.count ? " and others" : "");
+    }
+    if (tally->uncounted)
+        buffer_printf(&rows, "<tr><td><td>other causes<td class=\"figure\">%zu<td>\n",
+                      tally->uncounted);
+    add_table(out, "Why points were lost",
+              "<th>Question<th>Cause<th class=\"figure\">Students<th>Who", &rows, "None were.");
+}
+
+static void add_heading(struct buffer *out, const struct assignment *assignment,
+                        const struct result *solution)
+{
+    struct timestamp due = moment_text(assignment->due, false);
+    html_page_begin(out, assignment->name, asset_get(PAGES_STYLE), HTML_UNTRUSTED);
+    markup(out, "<header><h1>{}</h1><p>", assignment->name);
+    if (due.text[0])
+        markup(out, "Due {} UTC. ", due.text);
+    markup(out, "Graded with the tests in {}{}. Not for students: it may quote hidden tests.</p>",
+           assignment->origin, assignment->settings.strict ? ", by nbgrader's rules" : "");
+    markup(out, "</header>\n");
+
+    struct totals own = solution ? result_totals(solution) : (struct totals){0};
+    if (own.tests < own.tests_maximum)
+        markup(out,
+               "<p class=\"notice\">The solution itself earns only {} automatic points. "
+               "<code>--validate</code> says why.</p>\n",
+               points_out_of(own.tests, own.tests_maximum).text);
+}
+
+int class_page(struct buffer *out, const struct roll *roll, const struct result *solution,
+               struct error *err)
+{
+    AUTO(page_free) struct page page = {tally_new(roll->assignment)};
+    if (roll_visit(roll, gather, &page, err) < 0)
+        return -1;
+    tally_sort(&page.tally);
+
+    add_heading(out, roll->assignment, solution);
+    add_figures(out, &page.tally);
+    add_table(out, "Who needs a person", "<th>Student<th>Why", &page.concerns, "Nobody.");
+    add_histogram(out, &page.tally);
+    add_questions(out, &page.tally);
+    add_causes(out, &page.tally);
+    add_table(out, "Where nbgrader would score differently",
+              "<th>Student<th class=\"figure\">Here<th class=\"figure\">nbgrader<th>Why it differs",
+              &page.differences, "Nowhere.");
+    add_table(out, "Students",
+              "<th>Student<th class=\"figure\">Score<th class=\"figure\">Status<th>Notes",
+              &page.students, "Nothing has been handed in.");
+    html_page_end(out);
+    return 0;
+}

@@ -1,0 +1,105 @@
+#include <math.h>
+
+#include "base/assets.h"
+#include "kernelhost/grading/reports/pages.h"
+#include "notebooks/html/html.h"
+#include "notebooks/nbgrader/redact.h"
+
+/* A class of pages.css. */
+static const char *tone(const struct sheet *sheet, const struct mark *mark)
+{
+    double points = mark_points(sheet, mark);
+    return mark_awaits_marking(sheet, mark)    ? "open"
+           : points >= mark->cell->role.points ? "good"
+           : points > 0                        ? "mixed"
+                                               : "bad";
+}
+
+static char *verdict(const struct sheet *sheet, const struct mark *mark)
+{
+    if (!isnan(mark->manual))
+        return xstrdup("marked by hand");
+    if (mark_awaits_marking(sheet, mark))
+        return xstrdup("to be marked by hand");
+    const struct score *score = &mark->score;
+    bool explained = score->outcome == OUTCOME_FAILED || score->outcome == OUTCOME_UNREADABLE;
+    return xasprintf("%s%s%s", outcome_phrase(score->outcome), explained ? ": " : "",
+                     explained ? score->cause : "");
+}
+
+static void add_summary(struct buffer *out, const struct result *result, const struct sheet *sheet)
+{
+    markup(out,
+           "<table class=\"report\">\n<tr><th>Question<th>Result<th class=\"figure\">Points\n");
+    for (const struct mark *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++) {
+        const char *id = mark->cell->role.id;
+        AUTO_FREE char *said = verdict(sheet, mark);
+        if (role_has_points(&mark->cell->role))
+            markup(out,
+                   "<tr><td><a href=\"#question-{}\">{}</a><td class=\"{}\">{}"
+                   "<td class=\"figure\">{}\n",
+                   id, id, tone(sheet, mark), said, points_earned(sheet, mark).text);
+    }
+    markup(out, "</table>\n");
+
+    AUTO_FREE char *lateness = describe_lateness(result);
+    if (!sheet->notes.count && !lateness)
+        return;
+    markup(out, "<div class=\"notice\">\n");
+    if (lateness)
+        markup(out, "<div>{}</div>\n", lateness);
+    for (size_t i = 0; i < sheet->notes.count; i++)
+        markup(out, "<div>{}</div>\n", sheet->notes.items[i].text);
+    markup(out, "</div>\n");
+}
+
+static void add_cell(struct buffer *out, const struct sheet *sheet, const struct cell *cell,
+                     const char *language)
+{
+    const struct master_cell *entry = master_find(sheet->master, role_claimed_id(cell));
+    const struct mark *mark = entry ? sheet_find(sheet, entry->role.id) : NULL;
+    bool scored = mark && role_has_points(&entry->role);
+    if (scored) {
+        AUTO_FREE char *said = verdict(sheet, mark);
+        markup(out,
+               "<div class=\"question {}\" id=\"question-{}\">\n"
+               "<p class=\"verdict\"><b>{}</b> &middot; {} &middot; {}</p>\n",
+               tone(sheet, mark), entry->role.id, entry->role.id, points_earned(sheet, mark).text,
+               said);
+    }
+    if (cell->source.size || cell->outputs.count)
+        html_cell(out, cell, language, HTML_UNTRUSTED);
+    if (scored && entry->role.grade && entry->withheld.size)
+        markup(out, "<p class=\"note faint\">Hidden tests and their output are not shown.</p>\n");
+    if (mark && mark->comment)
+        markup(out, "<p class=\"remark\">{}</p>\n", mark->comment);
+    if (scored)
+        markup(out, "</div>\n");
+}
+
+void feedback_page(struct buffer *out, const struct result *result, const struct sheet *sheet,
+                   struct notebook *notebook)
+{
+    struct totals totals = sheet_totals(sheet);
+    bool scored = sheet->state != SHEET_NOT_GRADED || result_has_score(result);
+    AUTO_FREE char *title = xasprintf("%s: feedback for %s", sheet->master->name, result->student);
+    html_page_begin(out, title, asset_get(PAGES_STYLE), HTML_UNTRUSTED);
+    markup(out,
+           "<header><div class=\"total\">{}</div><h1>{}</h1><p>Feedback for {}{}</p></header>\n",
+           scored ? points_out_of(totals.score, totals.maximum).text : "Not graded",
+           sheet->master->name, result->student,
+           scored && totals.awaiting ? ". Some questions are still to be marked." : "");
+    if (scored)
+        add_summary(out, result, sheet);
+    else
+        markup(out, "<p class=\"notice\">This is not a score of 0: {}.</p>\n", result->problem);
+
+    if (notebook && scored) {
+        AUTO_FREE char *language = notebook_language(sheet->master->notebook);
+        redact(notebook, sheet->master);
+        markup(out, "<hr>\n");
+        for (size_t i = 0; i < notebook->count; i++)
+            add_cell(out, sheet, notebook->cells[i], language);
+    }
+    html_page_end(out);
+}

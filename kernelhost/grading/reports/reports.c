@@ -1,0 +1,199 @@
+#include "kernelhost/grading/reports/reports.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "kernelhost/grading/gradebook/gradebook.h"
+#include "kernelhost/grading/reports/pages.h"
+#include "kernelhost/grading/reports/summary.h"
+
+#define STANDARD_OUTPUT "-"
+
+static bool is_standard_output(const char *path)
+{
+    return path && (same(path, STANDARD_OUTPUT) || same(path, "/dev/stdout"));
+}
+
+static int check_destination(const char *path, struct error *err)
+{
+    if (!path || is_standard_output(path))
+        return 0;
+    AUTO_FREE char *folder = path_parent(path);
+    struct stat status;
+    bool exists = stat(path, &status) == 0;
+    if (exists && S_ISDIR(status.st_mode))
+        return error_usage(err, "%s is a folder; name a file", path);
+    if (access(exists ? path : folder, W_OK) == 0)
+        return 0;
+    error_system(err, "cannot write %s", path);
+    return error_as(err, ERROR_USAGE);
+}
+
+int reports_prepare(struct reports *reports, const struct assignment *assignment, size_t students,
+                    struct error *err)
+{
+    const struct report_choices *choices = reports->choices;
+    bool one_file = choices->gradescope && ends_with(choices->gradescope, ".json");
+    if (one_file && students != 1)
+        return error_usage(err, "a results.json is for one student; choose one with --student, or "
+                                "give --gradescope a folder");
+    if (!choices->lms && (choices->lms_output || choices->lms_column || choices->lms_scale))
+        return error_usage(err, "name the downloaded gradebook with --lms");
+    if (choices->json + is_standard_output(choices->csv) + is_standard_output(choices->lms_output) >
+        1)
+        return error_usage(err, "only one report can go to standard output");
+    if (check_destination(choices->csv, err) < 0 ||
+        check_destination(choices->lms_output, err) < 0 ||
+        check_destination(one_file ? choices->gradescope : NULL, err) < 0)
+        return -1;
+    if (!choices->lms)
+        return 0;
+    return worksheet_load(choices->lms, assignment->name, choices->lms_column, &reports->worksheet,
+                          err);
+}
+
+void reports_free(struct reports *reports)
+{
+    worksheet_free(&reports->worksheet);
+}
+
+static int deliver(const struct course *course, const char *path, const struct buffer *content,
+                   struct error *err)
+{
+    struct stat status;
+    bool special = lstat(path, &status) == 0 && !S_ISREG(status.st_mode);
+    if (is_standard_output(path) || special) {
+        AUTO_CLOSE int fd = is_standard_output(path) ? dup(STDOUT_FILENO)
+                                                     : open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
+        if (fd < 0 || file_write_fd(fd, buffer_view(content)) < 0)
+            return error_system(err, "cannot write %s", path);
+        return 0;
+    }
+    AUTO_FREE char *parent = path_parent(path);
+    AUTO_FREE char *folder = realpath(parent, NULL);
+    if (folder && path_within(folder, course->path))
+        return course_write(course, AT_FDCWD, path, buffer_view(content), err);
+    return file_replace(AT_FDCWD, path, buffer_view(content), 0666, err);
+}
+
+struct delivery {
+    const char *path;
+    int status;
+    struct error *err;
+};
+
+/* A results.json must have a score, so a student without one gets none, and loses any old one. */
+static void deliver_gradescope(void *context, const struct result *result)
+{
+    struct delivery *delivery = context;
+    AUTO_FREE char *path = ends_with(delivery->path, ".json")
+                               ? xstrdup(delivery->path)
+                               : xasprintf("%s/%s/results.json", delivery->path, result->student);
+    AUTO_FREE char *folder = path_parent(path);
+    AUTO_BUFFER struct buffer json = {0};
+    if (delivery->status < 0 || !result->submitted || strchr(result->student, '/'))
+        return;
+    if (!result_has_score(result)) {
+        unlink(path);
+        return;
+    }
+    export_gradescope(&json, result);
+    if (file_make_folders(AT_FDCWD, folder, 0777, delivery->err) < 0 ||
+        deliver(result->assignment->course, path, &json, delivery->err) < 0)
+        delivery->status = -1;
+}
+
+static char *filled_path(const struct report_choices *choices)
+{
+    if (choices->lms_output)
+        return xstrdup(choices->lms_output);
+    size_t stem = strlen(choices->lms) - (ends_with(choices->lms, ".csv") ? strlen(".csv") : 0);
+    return xasprintf("%.*s-graded.csv", (int)stem, choices->lms);
+}
+
+static int write_exports(const struct reports *reports, const struct roll *roll, struct error *err)
+{
+    const struct report_choices *choices = reports->choices;
+    const struct course *course = roll->assignment->course;
+    AUTO_BUFFER struct buffer csv = {0};
+    AUTO_BUFFER struct buffer json = {0};
+    AUTO_BUFFER struct buffer filled = {0};
+    struct delivery delivery = {choices->gradescope, 0, err};
+    if (choices->csv &&
+        (export_csv(&csv, roll, err) < 0 || deliver(course, choices->csv, &csv, err) < 0))
+        return -1;
+    if (choices->json &&
+        (export_json(&json, roll, err) < 0 || deliver(course, STANDARD_OUTPUT, &json, err) < 0))
+        return -1;
+    if (choices->gradescope &&
+        (roll_visit(roll, deliver_gradescope, &delivery, err) < 0 || delivery.status < 0))
+        return -1;
+    if (!choices->lms)
+        return 0;
+    AUTO_FREE char *path = filled_path(choices);
+    if (export_worksheet(&filled, &reports->worksheet, roll, choices->lms_scale, err) < 0)
+        return -1;
+    return deliver(course, path, &filled, err);
+}
+
+static int write_class_page(const struct roll *roll, const struct result *solution,
+                            struct error *err)
+{
+    const struct course *course = roll->assignment->course;
+    AUTO_BUFFER struct buffer page = {0};
+    AUTO_FREE char *name = xasprintf("%s.html", roll->assignment->name);
+    AUTO_CLOSE int folder = course_make_folder(course, "reports", false, err);
+    if (folder < 0 || class_page(&page, roll, solution, err) < 0)
+        return -1;
+    return course_write(course, folder, name, buffer_view(&page), err);
+}
+
+static void print_closing(const struct report_choices *choices, const struct grading *grading,
+                          const struct summary *summary, size_t submissions)
+{
+    const struct assignment *assignment = grading->assignment;
+    const size_t *standings = summary->standings;
+    printf("\n%zu graded (%zu to review), %zu not graded",
+           standings[STANDING_GRADED] + standings[STANDING_NEEDS_REVIEW],
+           standings[STANDING_NEEDS_REVIEW], standings[STANDING_NOT_GRADED]);
+    if (standings[STANDING_NOT_SUBMITTED])
+        printf(", %zu not submitted", standings[STANDING_NOT_SUBMITTED]);
+    if (grading->graded < submissions)
+        printf("; %zu unchanged since the last run", submissions - grading->graded);
+    printf(".\n");
+    if (summary->awaiting)
+        printf(
+            "Tests give %s points. Answers still to be marked by hand: %zu.\n",
+            points_out_of(assignment_points(assignment, true), assignment_points(assignment, false))
+                .text,
+            summary->awaiting);
+    printf("Class report: %s/reports/%s.html\n", assignment->course->path, assignment->name);
+    if (choices->lms) {
+        AUTO_FREE char *path = filled_path(choices);
+        printf("To upload: %s\n", path);
+    }
+}
+
+int reports_write(const struct reports *reports, const struct grading *grading,
+                  const struct strings *submitters, const struct strings *chosen, struct error *err)
+{
+    const struct report_choices *choices = reports->choices;
+    AUTO_STRINGS struct strings everyone = {0};
+    strings_extend(&everyone, submitters);
+    struct roll roll = {grading->assignment, &everyone, submitters};
+    if (gradebook_add_roster(grading->assignment, &everyone, err) < 0 ||
+        write_class_page(&roll, grading->solution, err) < 0)
+        return -1;
+
+    roll.students = chosen->count ? chosen : &everyone;
+    struct summary summary = {.questions = chosen->count > 0};
+    bool quiet = choices->json || is_standard_output(choices->csv) ||
+                 is_standard_output(choices->lms_output);
+    if (write_exports(reports, &roll, err) < 0 || summary_print(&summary, &roll, quiet, err) < 0)
+        return -1;
+    if (!quiet)
+        print_closing(choices, grading, &summary, (chosen->count ? chosen : submitters)->count);
+    return (int)summary.standings[STANDING_NOT_GRADED];
+}

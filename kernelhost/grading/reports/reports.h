@@ -1,0 +1,35 @@
+/* Everything that a grading run writes and prints once the scores are in the gradebook. */
+#pragma once
+
+#include "kernelhost/grading/exports/exports.h"
+#include "kernelhost/grading/grading.h"
+
+/* Each path may be NULL. */
+struct report_choices {
+    const char *csv;
+    const char *gradescope; /* a .json file for one student, or a folder for any number */
+    const char *lms, *lms_output, *lms_column;
+    bool lms_scale;
+    bool json;
+};
+
+/* Starts zeroed but for the choices. */
+struct reports {
+    const struct report_choices *choices;
+    struct worksheet worksheet;
+};
+
+#define AUTO_REPORTS AUTO(reports_free)
+
+/* Finds what is wrong with the choices now, and not after a long run. */
+int reports_prepare(struct reports *reports, const struct assignment *assignment, size_t students,
+                    struct error *err);
+void reports_free(struct reports *reports);
+
+/*
+ * The class page covers everyone; the rest covers the `chosen` students, if any were. Returns how
+ * many of those it covers could not be graded.
+ */
+int reports_write(const struct reports *reports, const struct grading *grading,
+                  const struct strings *submitters, const struct strings *chosen,
+                  struct error *err);

@@ -1,0 +1,66 @@
+/*
+ * The launcher: a single-threaded process that keeps the privilege its caller gives up, and starts
+ * templates and keepers for it. It takes fixed-size orders, which can only choose among and lower
+ * what it was given at its start. It ends when its caller does.
+ *
+ * Under `root`, each session has a folder named by its id, made on its first order and owned by
+ * privilege_account():
+ *
+ *     ID/workspace/   SERVER_WORKSPACE in the jail
+ *     ID/socket       where a detached session's supervisor listens
+ *     ID/journal      kernelhost/session/journal.h
+ *
+ * The caller may keep files of its own in ID/, and is the one who removes it.
+ */
+#pragma once
+
+#include "base/random.h"
+#include "kernelhost/profile/plan/resolved_profile.h"
+
+#define SESSION_WORKSPACE "workspace"
+#define SESSION_SOCKET "socket"
+#define SESSION_JOURNAL "journal"
+
+struct session_order {
+    struct uuid id;
+    uint32_t recipe; /* an index */
+
+    /* Zero takes the profile's own, and so does anything above it. */
+    struct quota quota;
+    uint64_t max_output;
+    double timeout, idle_timeout, lifetime;
+
+    uint64_t datasets; /* bit N stands for the profile's Nth */
+
+    /*
+     * A detached session listens on its socket, keeps a journal and outlives the caller. Any other
+     * ends when the socket that launcher_order returned is closed.
+     */
+    bool detached;
+};
+
+struct launcher;
+
+/*
+ * Forks, so call it before any thread exists and before privilege_drop. `root` is an absolute path
+ * to a folder that privilege_account() can write. Fails if this machine cannot build jails.
+ */
+struct launcher *launcher_start(struct recipe *const *recipes, size_t count, const char *root,
+                                struct error *err);
+
+/* Waits for the launcher, which first waits for its sessions that are not detached. */
+void launcher_stop(struct launcher **launcher);
+
+/* False once the launcher has died. Running sessions go on, but no order will succeed. */
+bool launcher_alive(const struct launcher *launcher);
+
+/*
+ * Returns a socket to the new session's supervisor at once, without waiting for the jail. When it
+ * returns, the folders exist and a detached session's socket takes connections. An id whose
+ * session is still running is EADDRINUSE.
+ */
+int launcher_order(struct launcher *launcher, const struct session_order *order, struct error *err);
+
+/* Connects to a detached session; `root` is a descriptor. ECONNREFUSED or ENOENT if it has ended.
+ */
+int session_connect(int root, const char *id, struct error *err);

@@ -1,0 +1,47 @@
+#include "kernelhost/privileged/single_session.h"
+
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "kernelhost/privileged/keeper.h"
+
+int session_start(const struct session_setup *setup, struct session *session, struct error *err)
+{
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+        return error_system(err, "cannot start a session");
+    AUTO_CLOSE int ours = pair[0];
+    AUTO_CLOSE int theirs = pair[1];
+
+    struct charter charter = {
+        .setup = *setup,
+        .limits = setup->recipe ? *setup->recipe->profile : (struct profile){0},
+        .account = privilege_account(),
+        .owner = theirs,
+        .listener = -1,
+        .journal = setup->journal > 0 ? setup->journal : -1,
+        .workspace = -1,
+        .template = -1,
+    };
+    charter.placement = (struct placement){
+        .workspace = setup->workspace,
+        .target = setup->workspace ? setup->workspace : SERVER_WORKSPACE,
+        .quota = charter.limits.quota,
+        .datasets = UINT64_MAX,
+    };
+    session->keeper = fork();
+    if (session->keeper < 0)
+        return error_system(err, "cannot start a session");
+    if (session->keeper == 0)
+        keeper_run(&charter, NULL);
+    session->socket = take_fd(&ours);
+    return 0;
+}
+
+int session_wait(const struct session *session)
+{
+    int status = 0;
+    TEMP_FAILURE_RETRY(waitpid(session->keeper, &status, 0));
+    return WIFEXITED(status) ? WEXITSTATUS(status) : ERROR_FAILED;
+}

@@ -1,0 +1,7 @@
+/* Asks a Python whose files do not tell. It runs in a jail, made by a child process. */
+#pragma once
+
+#include "kernelhost/profile/plan/resolved_profile.h"
+
+/* Fails, with what Python said, unless the recipe's interpreter can find ipykernel. */
+int probe_ipykernel(const struct recipe *recipe, struct error *err);

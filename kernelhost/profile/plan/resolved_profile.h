@@ -1,0 +1,53 @@
+/*
+ * A profile resolved against this machine: which kernel runs and what it needs to see. It is made
+ * once, and every jail of that profile is planned from it.
+ */
+#pragma once
+
+#include "kernelhost/profile/installation/installation.h"
+#include "kernelhost/profile/profile.h"
+#include "sandbox/jail.h"
+
+#define GUEST_FOLDER "/run/kernelhost" /* where the guest assets are, less "guest/" */
+#define SERVER_WORKSPACE "/mnt/data"
+#define WHEELS_FOLDER "/wheels"
+#define PACKAGES_FOLDER ".kernelhost/packages" /* in the workspace: what %pip installs */
+
+enum engine {
+    ENGINE_PYTHON,
+    ENGINE_BRIDGE,
+};
+
+struct recipe {
+    const struct profile *profile; /* borrowed */
+    enum engine engine;
+    char *language;
+    char *display_name;
+    char *spec_metadata;        /* the kernelspec's, as a JSON object */
+    char *spec_folder;          /* which holds its logos; NULL without a kernelspec */
+    bool interrupt_by_message;  /* the kernelspec's interrupt_mode */
+    struct strings argv;        /* the kernelspec's, or for ENGINE_PYTHON the interpreter alone */
+    struct strings environment; /* that the kernelspec asks for */
+    struct installation installation;
+};
+
+/* Where one session works, and how much of its profile it gets. */
+struct placement {
+    const char *workspace; /* on the host; NULL for scratch space that goes with the jail */
+    const char *target;    /* the workspace's path in the jail */
+    struct quota quota;
+    uint64_t datasets; /* bit N stands for the profile's Nth */
+    bool forked;       /* the engine will come from a template */
+};
+
+/* Runs nothing of the kernel's outside a jail, and leaves the calling process as it was. */
+struct recipe *recipe_new(const struct profile *profile, struct error *err);
+void recipe_free(struct recipe **recipe);
+
+/*
+ * Fills in a zeroed plan. Its PID 1 is guest/init, told what to run as
+ * docs/internals/session-protocol.md says. The environment has none of the profile's variables or
+ * secrets: those go over the link.
+ */
+int recipe_plan(const struct recipe *recipe, const struct placement *placement,
+                struct jail_plan *plan, struct error *err);

@@ -1,0 +1,227 @@
+#include "kernelhost/receipts/steps.h"
+
+#include "base/digest.h"
+#include "base/json_view.h"
+#include "kernelhost/receipts/signing_key.h"
+#include "kernelhost/receipts/unprivileged_call.h"
+#include "kernelhost/session/journal.h"
+
+#define MAX_PARSED (64 * KIB)
+#define MAX_HOSTS 4096 /* past this, refusals are counted together */
+
+/*
+ * Outputs are hashed in lanes, because two faithful runs differ in how text is cut into messages
+ * and in how the lanes interleave.
+ */
+enum lane {
+    LANE_STDOUT,
+    LANE_STDERR,
+    LANE_RICH,
+    LANE_COUNT,
+};
+
+/* A cell whose reply has not come yet. */
+struct open_cell {
+    char *id;
+    json_t *step; /* borrowed */
+    struct hasher lanes[LANE_COUNT];
+};
+
+struct history {
+    json_t *record, *written;
+    json_t *steps, *hosts; /* hosts by "HOST PORT ALLOWED" */
+    struct open_cell *cells;
+    size_t cell_count;
+    size_t code_size;
+    bool started;
+    double wall_ms, cpu_ms, peak_memory;
+};
+
+static json_t *text_of(struct bytes value)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    scan_string(&text, value);
+    return tree_text(buffer_view(&text));
+}
+
+static json_int_t whole(double number)
+{
+    return number >= 0 && number < 0x1p53 ? (json_int_t)(number + 0.5) : 0;
+}
+
+static struct open_cell *cell_of(struct history *history, const struct message *message)
+{
+    for (size_t i = history->cell_count; i-- > 0;)
+        if (bytes_is(message->parent_id, history->cells[i].id))
+            return &history->cells[i];
+    return NULL;
+}
+
+static void close_cell(struct history *history, struct open_cell *cell)
+{
+    struct hasher all = {0};
+    for (size_t i = 0; i < LANE_COUNT; i++)
+        hasher_add(&all, bytes_of(hasher_finish(&cell->lanes[i]).text));
+    json_object_set_new(cell->step, "outputs", json_string(hasher_finish(&all).text));
+    free(cell->id);
+    *cell = history->cells[--history->cell_count];
+}
+
+static void keep(struct history *history, json_t *step, const char *key, struct bytes value)
+{
+    if (!value.size || bytes_is(value, "{}") || scan_type(value) == SCAN_NULL)
+        return;
+    struct error unusual; /* such as NaN: then it is kept as it was spelled */
+    json_t *parsed = value.size <= MAX_PARSED ? tree_parse(value, &unusual) : NULL;
+    json_object_set_new(step, key, parsed ? parsed : tree_text(value));
+    history->code_size += value.size;
+}
+
+static void on_request(struct history *history, const struct message *request)
+{
+    struct bytes code = message_field(request, "code");
+    json_t *step =
+        json_pack("{ss so ss}", "step", "cell", "code", text_of(code), "status", "unfinished");
+    if (scan_bool(message_field(request, "silent"), false))
+        json_object_set_new(step, "silent", json_true());
+    keep(history, step, "expressions", message_field(request, "user_expressions"));
+    for (size_t i = 0; i < COUNT_OF(STEP_EXTRAS); i++)
+        keep(history, step, STEP_EXTRAS[i], message_extra(request, STEP_EXTRAS[i]));
+    json_int_t timeout_ms = whole(scan_number(message_extra(request, "timeout"), 0) * 1000);
+    if (timeout_ms)
+        json_object_set_new(step, "timeout_ms", json_integer(timeout_ms));
+    json_array_append_new(history->steps, step);
+    history->code_size += code.size + KIB;
+    *APPEND(history->cells, history->cell_count) = (struct open_cell){bytes_dup(request->id), step};
+}
+
+static void on_stream(struct history *history, const struct message *stream)
+{
+    struct open_cell *cell = cell_of(history, stream);
+    bool is_stderr = scan_equals(message_field(stream, "name"), "stderr");
+    AUTO_BUFFER struct buffer text = {0};
+    if (cell && scan_string(&text, message_field(stream, "text")))
+        hasher_add(&cell->lanes[is_stderr ? LANE_STDERR : LANE_STDOUT], buffer_view(&text));
+}
+
+/* Execution counts and tracebacks, which number the cells, are left out. */
+static void on_rich(struct history *history, const struct message *output)
+{
+    static const char *const FIELDS[] = {"data", "ename", "evalue"};
+    struct open_cell *cell = cell_of(history, output);
+    for (size_t i = 0; cell && i < COUNT_OF(FIELDS); i++)
+        hasher_add_field(&cell->lanes[LANE_RICH], message_field(output, FIELDS[i]));
+}
+
+static void on_reply(struct history *history, const struct message *reply)
+{
+    struct open_cell *cell = cell_of(history, reply);
+    if (!cell)
+        return;
+    json_object_set_new(cell->step, "status", text_of(message_extra(reply, "status")));
+    json_object_set_new(cell->step, "state", text_of(message_extra(reply, "state")));
+    close_cell(history, cell);
+    struct bytes usage = message_extra(reply, "usage");
+    history->wall_ms += scan_number(scan_get(usage, "wall_ms"), 0);
+    history->cpu_ms += scan_number(scan_get(usage, "cpu_ms"), 0);
+    history->peak_memory =
+        MAX(history->peak_memory, scan_number(scan_get(usage, "peak_memory"), 0));
+    for (struct bytes rest = message_extra(reply, "files"), file; scan_next_item(&rest, &file);) {
+        AUTO_FREE char *path = scan_dup(scan_get(file, "path"));
+        if (path)
+            json_object_set_new(history->written, path, json_true());
+    }
+}
+
+static void on_checkpoint(struct history *history, const struct message *reply)
+{
+    if (scan_equals(message_field(reply, "status"), "ok"))
+        json_array_append_new(
+            history->steps,
+            json_pack("{ss so}", "step",
+                      message_is(reply, "rollback_reply") ? "rollback" : "checkpoint", "name",
+                      text_of(message_field(reply, "name"))));
+}
+
+static void on_start(struct history *history, const struct message *notice)
+{
+    struct error absent;
+    json_t *best_effort = tree_parse(message_field(notice, "best_effort"), &absent);
+    if (best_effort)
+        json_object_set_new(history->record, "best_effort", best_effort);
+    if (history->started)
+        json_array_append_new(history->steps, json_pack("{ss}", "step", "restart"));
+    history->started = true;
+}
+
+static void on_egress(struct history *history, const struct message *notice)
+{
+    bool allowed = scan_bool(message_field(notice, "allowed"), false);
+    bool lumped = !allowed && json_object_size(history->hosts) >= MAX_HOSTS;
+    AUTO_JSON json_t *host = text_of(lumped ? BYTES("\"*\"") : message_field(notice, "host"));
+    json_int_t port = lumped ? 0 : whole(scan_number(message_field(notice, "port"), 0));
+    AUTO_FREE char *key = xasprintf("%s %lld %d", json_string_value(host), port, allowed);
+    json_t *seen = json_object_get(json_object_get(history->hosts, key), "connections");
+    json_object_set_new(history->hosts, key,
+                        json_pack("{sO sI sb sI}", "host", host, "port", port, "allowed", allowed,
+                                  "connections", json_integer_value(seen) + 1));
+}
+
+static bool visit(void *context, struct message *message, uint64_t offset)
+{
+    static const struct {
+        enum channel channel;
+        const char *type;
+        void (*handle)(struct history *, const struct message *);
+    } HANDLERS[] = {
+        {CHANNEL_SHELL, "execute_request", on_request},
+        {CHANNEL_IOPUB, "stream", on_stream},
+        {CHANNEL_IOPUB, "execute_result", on_rich},
+        {CHANNEL_IOPUB, "display_data", on_rich},
+        {CHANNEL_IOPUB, "update_display_data", on_rich},
+        {CHANNEL_IOPUB, "error", on_rich},
+        {CHANNEL_SHELL, "execute_reply", on_reply},
+        {CHANNEL_SHELL, "checkpoint_reply", on_checkpoint},
+        {CHANNEL_SHELL, "rollback_reply", on_checkpoint},
+        {CHANNEL_HOST, "kernel_started", on_start},
+        {CHANNEL_HOST, "egress", on_egress},
+    };
+    struct history *history = context;
+    if (offset >= JOURNAL_MAX_OUTPUTS || message_extra(message, "unrecorded").data)
+        json_object_set_new(history->record, "complete", json_false());
+    /* The channel counts: a jail can put any type on iopub. */
+    for (size_t i = 0; i < COUNT_OF(HANDLERS); i++)
+        if (message->channel == HANDLERS[i].channel && message_is(message, HANDLERS[i].type))
+            HANDLERS[i].handle(history, message);
+    return history->code_size <= RECEIPT_MAX_SIZE / 2;
+}
+
+static json_t *read_journal(int journal, UNUSED const void *context, struct error *err)
+{
+    AUTO_JSON json_t *record = json_pack("{s{} sb}", "written", "complete", true);
+    AUTO_JSON json_t *hosts = json_object();
+    struct history history = {record, json_object_get(record, "written"), json_array(), hosts};
+    json_object_set_new(record, "steps", history.steps);
+    int result = journal_read(journal, 0, visit, &history, err);
+    while (history.cell_count)
+        close_cell(&history, history.cells);
+    free(history.cells);
+    if (history.code_size > RECEIPT_MAX_SIZE / 2)
+        result = error_set(err, "this session has run more code than a receipt can hold");
+
+    json_t *list = json_array(), *host;
+    const char *key;
+    json_object_foreach (hosts, key, host)
+        json_array_append(list, host);
+    json_object_set_new(record, "hosts", list);
+    json_object_set_new(record, "usage",
+                        json_pack("{sI sI sI}", "wall_ms", whole(history.wall_ms), "cpu_ms",
+                                  whole(history.cpu_ms), "peak_memory",
+                                  whole(history.peak_memory)));
+    return result < 0 ? NULL : TAKE(record);
+}
+
+json_t *history_read(int journal, struct error *err)
+{
+    return errand_run(read_journal, journal, NULL, err);
+}

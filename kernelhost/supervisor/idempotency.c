@@ -1,0 +1,155 @@
+#include "kernelhost/supervisor/idempotency.h"
+
+#include <sodium.h>
+
+#include "base/json_view.h"
+#include "kernelhost/supervisor/publish.h"
+
+#define MAX_KEYS 1024 /* the most recent */
+
+struct digest {
+    unsigned char bytes[crypto_hash_sha256_BYTES];
+};
+
+struct memory {
+    struct digest key, code;
+    uint64_t offset;
+};
+
+struct recall {
+    struct memory *ring;
+    size_t count;
+    bool had_cells;
+};
+
+static struct digest digest_of(struct bytes value)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    struct digest digest;
+    scan_string(&text, value);
+    crypto_hash_sha256(digest.bytes, (const void *)buffer_view(&text).data, text.size);
+    return digest;
+}
+
+static bool digests_equal(struct digest a, struct digest b)
+{
+    return memcmp(a.bytes, b.bytes, sizeof a.bytes) == 0;
+}
+
+static bool remember(void *context, struct message *message, uint64_t offset)
+{
+    struct recall *recall = context;
+    if (!message_is(message, "execute_request") || message->channel == CHANNEL_IOPUB)
+        return true;
+    recall->had_cells = true;
+    struct bytes key = message_extra(message, "key");
+    if (scan_type(key) != SCAN_STRING)
+        return true;
+    struct memory *slot = recall->count < MAX_KEYS ? APPEND(recall->ring, recall->count)
+                                                   : &recall->ring[recall->count++ % MAX_KEYS];
+    *slot = (struct memory){digest_of(key), digest_of(message_field(message, "code")), offset};
+    return true;
+}
+
+int recall_set_up(struct supervisor *s, struct error *err)
+{
+    s->recall = xcalloc(1, sizeof *s->recall);
+    if (s->charter->journal < 0)
+        return 0;
+    if (!(s->journal = journal_open(s->charter->journal, remember, s->recall, err)))
+        return -1;
+    if (s->recall->had_cells) {
+        s->news = xstrdup("This is a fresh kernel: the last one has ended and its variables are "
+                          "lost. The files are still here.");
+        s->news_lost = true;
+    }
+    return 0;
+}
+
+void recall_record(struct request *request)
+{
+    struct supervisor *s = request->supervisor;
+    if (!s->journal)
+        return;
+    publish_flush(s);
+    uint64_t offset = journal_end(s->journal);
+    AUTO_MESSAGE struct message *redacted = redactor_message(s->redactor, request->message);
+    publish_record(s, redacted);
+    if (journal_end(s->journal) > offset && !request->repeat)
+        remember(s->recall, redacted, offset);
+}
+
+struct replay {
+    struct request *request;
+    struct message *original, *reply;
+};
+
+static bool replay_one(void *context, struct message *message, UNUSED uint64_t offset)
+{
+    struct replay *replay = context;
+    if (!replay->original) {
+        replay->original = message_retain(message);
+        return true;
+    }
+    if (!bytes_equal(message->parent_id, replay->original->id))
+        return true;
+    AUTO_MESSAGE struct message *again =
+        message_with(message, PART_PARENT, replay->request->message->parts[PART_HEADER]);
+    if (message->channel == CHANNEL_IOPUB)
+        client_send(replay->request->client, NO_BYTES, again);
+    else
+        replay->reply = TAKE(again);
+    return !replay->reply;
+}
+
+static const struct memory *find(const struct recall *recall, struct bytes key)
+{
+    struct digest wanted = digest_of(key);
+    for (size_t i = 0; i < MIN(recall->count, MAX_KEYS); i++)
+        if (digests_equal(recall->ring[i].key, wanted))
+            return &recall->ring[i];
+    return NULL;
+}
+
+static bool follows_original(const struct request *request, struct bytes key)
+{
+    for (const struct request *earlier = TAILQ_FIRST(&request->supervisor->requests);
+         earlier != request; earlier = TAILQ_NEXT(earlier, entry))
+        if (bytes_equal(message_extra(earlier->message, "key"), key))
+            return true;
+    return false;
+}
+
+bool recall_replay(struct request *request)
+{
+    struct supervisor *s = request->supervisor;
+    if (!s->journal || request->stage != STAGE_WAITING)
+        return false;
+    struct bytes key = message_extra(request->message, "key");
+    const struct memory *memory = scan_type(key) == SCAN_STRING ? find(s->recall, key) : NULL;
+    if (!memory)
+        return false;
+    request->repeat = true;
+    AUTO_MESSAGE struct message *redacted = redactor_message(s->redactor, request->message);
+    if (!digests_equal(memory->code, digest_of(message_field(redacted, "code")))) {
+        struct ending conflict = {CAUSE_CONFLICT};
+        error_set(&conflict.detail, "That idempotency key was used before, with other code.");
+        requests_fail(request, &conflict);
+        return true;
+    }
+    if (follows_original(request, key))
+        return false;
+
+    publish_status(request, "busy");
+    request->busy = true;
+    struct replay replay = {request};
+    struct ending torn = {CAUSE_STOP, STATE_LOST};
+    journal_read(journal_fd(s->journal), memory->offset, replay_one, &replay, &torn.detail);
+    if (replay.reply)
+        requests_end(request, replay.reply);
+    else
+        requests_fail(request, &torn);
+    message_release(&replay.original);
+    message_release(&replay.reply);
+    return true;
+}

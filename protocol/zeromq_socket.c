@@ -1,0 +1,199 @@
+#include "protocol/zeromq_socket.h"
+
+#include <stdatomic.h>
+#include <zmq.h>
+
+#include "base/log.h"
+
+#define MESSAGES_PER_TURN 64
+
+/* Shared with ZeroMQ's thread, which frees what it has sent, and so may outlive the wire. */
+struct ledger {
+    atomic_size_t bytes; /* one more while the wire lives */
+};
+
+/* A copy of a frame in ZeroMQ's hands. */
+struct loan {
+    struct ledger *ledger;
+    size_t cost;
+    char data[];
+};
+
+struct wire {
+    void *socket;
+    struct event *signalled, *again;
+    struct ledger *ledger;
+    wire_receiver *receive;
+    void *owner;
+};
+
+static void ledger_return(struct ledger *ledger, size_t bytes)
+{
+    if (atomic_fetch_sub(&ledger->bytes, bytes) == bytes)
+        free(ledger);
+}
+
+static void loan_return(UNUSED void *data, void *argument)
+{
+    struct loan *loan = argument;
+    ledger_return(loan->ledger, loan->cost);
+    free(loan);
+}
+
+static bool receive_one(struct wire *wire)
+{
+    AUTO_FREE zmq_msg_t *held = NULL;
+    size_t count = 0;
+    bool too_many = false;
+    for (bool more = true; more;) {
+        zmq_msg_t frame;
+        zmq_msg_init(&frame);
+        if (TEMP_FAILURE_RETRY(zmq_msg_recv(&frame, wire->socket, ZMQ_DONTWAIT)) < 0)
+            break;
+        more = zmq_msg_more(&frame);
+        too_many = count == ENVELOPE_MAX_FRAMES;
+        if (!too_many) {
+            zmq_msg_t *slot = APPEND(held, count);
+            zmq_msg_init(slot);
+            zmq_msg_move(slot, &frame);
+        }
+        zmq_msg_close(&frame);
+    }
+    if (count == 0)
+        return false;
+
+    AUTO_FREE struct bytes *frames = xcalloc(count, sizeof *frames);
+    for (size_t i = 0; i < count; i++)
+        frames[i] = (struct bytes){zmq_msg_data(&held[i]), zmq_msg_size(&held[i])};
+    if (too_many)
+        log_warning(NULL, "dropped a message of more than %d frames", ENVELOPE_MAX_FRAMES);
+    else
+        wire->receive(wire->owner, wire, frames, count);
+    for (size_t i = 0; i < count; i++)
+        zmq_msg_close(&held[i]);
+    return true;
+}
+
+static bool has_input(struct wire *wire)
+{
+    int events = 0;
+    size_t size = sizeof events;
+    TEMP_FAILURE_RETRY(zmq_getsockopt(wire->socket, ZMQ_EVENTS, &events, &size));
+    return events & ZMQ_POLLIN;
+}
+
+/*
+ * ZMQ_FD signals a change, not a level, and a send can swallow the signal. So ZMQ_EVENTS is asked
+ * again after every send and every full turn, from a timer, which lets the loop poll in between.
+ */
+static void look_again(struct wire *wire)
+{
+    if (!evtimer_pending(wire->again, NULL))
+        evtimer_add(wire->again, &(struct timeval){0});
+}
+
+static void on_signal(UNUSED int fd, UNUSED short what, void *argument)
+{
+    struct wire *wire = argument;
+    for (int i = 0; i < MESSAGES_PER_TURN; i++)
+        if (!has_input(wire) || !receive_one(wire))
+            return;
+    look_again(wire);
+}
+
+void wire_drain(struct wire *wire)
+{
+    while (has_input(wire) && receive_one(wire))
+        ;
+}
+
+struct wire *wire_new(struct event_base *loop, void *context, int type, wire_receiver *receive,
+                      void *owner, struct error *err)
+{
+    void *socket = context ? zmq_socket(context, type) : NULL;
+    if (!socket) {
+        error_system(err, "cannot make a ZeroMQ socket");
+        return NULL;
+    }
+    int fd = -1;
+    size_t size = sizeof fd;
+    zmq_getsockopt(socket, ZMQ_FD, &fd, &size);
+
+    struct wire *wire = xmalloc(sizeof *wire);
+    *wire = (struct wire){
+        .socket = socket,
+        .signalled = event_new(loop, fd, EV_READ | EV_PERSIST, on_signal, wire),
+        .again = evtimer_new(loop, on_signal, wire),
+        .ledger = xmalloc(sizeof *wire->ledger),
+        .receive = receive,
+        .owner = owner,
+    };
+    atomic_init(&wire->ledger->bytes, 1);
+    wire_set(wire, ZMQ_SNDHWM, 0);
+    wire_set(wire, ZMQ_RCVHWM, 0);
+    event_add(wire->signalled, NULL);
+    look_again(wire);
+    return wire;
+}
+
+void wire_free(struct wire **variable, double linger)
+{
+    struct wire *wire = TAKE(*variable);
+    if (!wire)
+        return;
+    event_free(wire->signalled);
+    event_free(wire->again);
+    wire_set(wire, ZMQ_LINGER, (int)(linger * 1e3));
+    zmq_close(wire->socket);
+    ledger_return(wire->ledger, 1);
+    free(wire);
+}
+
+void *wire_socket(const struct wire *wire)
+{
+    return wire->socket;
+}
+
+void wire_set(struct wire *wire, int option, int value)
+{
+    zmq_setsockopt(wire->socket, option, &value, sizeof value);
+}
+
+static void send_frame(struct wire *wire, struct bytes data, bool more)
+{
+    struct loan *loan = xmalloc(sizeof *loan + data.size);
+    *loan = (struct loan){wire->ledger, sizeof *loan + 2 * sizeof(zmq_msg_t) + data.size};
+    if (data.size)
+        memcpy(loan->data, data.data, data.size);
+    atomic_fetch_add(&wire->ledger->bytes, loan->cost);
+
+    zmq_msg_t frame;
+    if (zmq_msg_init_data(&frame, loan->data, data.size, loan_return, loan) < 0)
+        abort(); /* out of memory, half way through a message */
+    int flags = ZMQ_DONTWAIT | (more ? ZMQ_SNDMORE : 0);
+    if (TEMP_FAILURE_RETRY(zmq_msg_send(&frame, wire->socket, flags)) < 0)
+        zmq_msg_close(&frame);
+}
+
+void wire_send_frames(struct wire *wire, const struct bytes *frames, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        send_frame(wire, frames[i], i + 1 < count);
+    look_again(wire);
+}
+
+void wire_send(struct wire *wire, struct signer *signer, struct bytes route,
+               const struct message *message)
+{
+    struct signature signature = signer_sign(signer, message->parts);
+    for (struct bytes frame; route_next(&route, &frame);)
+        send_frame(wire, frame, true);
+    send_frame(wire, BYTES(ENVELOPE_DELIMITER), true);
+    send_frame(wire, bytes_of(signature.text), true);
+    wire_send_frames(wire, message->parts, message->count);
+}
+
+size_t wire_backlog(const struct wire *wire)
+{
+    return atomic_load(&wire->ledger->bytes) - 1;
+}
