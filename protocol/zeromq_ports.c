@@ -16,7 +16,7 @@
 #define HISTORY_SUFFIX ".seen-1" /* the number is the layout's version */
 
 /* The kernel that a restart replaces may hold its ports a moment longer. */
-#define PATIENCE 2.0
+#define TIMEOUT 2.0
 
 static int listen_on(const struct sockaddr *address, socklen_t size)
 {
@@ -24,7 +24,7 @@ static int listen_on(const struct sockaddr *address, socklen_t size)
     if (fd < 0)
         return -1;
     setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-    double deadline = clock_now() + PATIENCE;
+    double deadline = clock_now() + TIMEOUT;
     while (bind(fd, address, size) < 0) {
         if (errno != EADDRINUSE || clock_now() > deadline)
             return -1;

@@ -8,13 +8,13 @@
 #define MESSAGES_PER_TURN 64
 
 /* Shared with ZeroMQ's thread, which frees what it has sent, and so may outlive the wire. */
-struct ledger {
+struct backlog {
     atomic_size_t bytes; /* one more while the wire lives */
 };
 
 /* A copy of a frame in ZeroMQ's hands. */
-struct loan {
-    struct ledger *ledger;
+struct sent_frame {
+    struct backlog *backlog;
     size_t cost;
     char data[];
 };
@@ -22,22 +22,22 @@ struct loan {
 struct wire {
     void *socket;
     struct event *signalled, *again;
-    struct ledger *ledger;
+    struct backlog *backlog;
     wire_receiver *receive;
     void *owner;
 };
 
-static void ledger_return(struct ledger *ledger, size_t bytes)
+static void backlog_release(struct backlog *backlog, size_t bytes)
 {
-    if (atomic_fetch_sub(&ledger->bytes, bytes) == bytes)
-        free(ledger);
+    if (atomic_fetch_sub(&backlog->bytes, bytes) == bytes)
+        free(backlog);
 }
 
-static void loan_return(UNUSED void *data, void *argument)
+static void sent_frame_release(UNUSED void *data, void *argument)
 {
-    struct loan *loan = argument;
-    ledger_return(loan->ledger, loan->cost);
-    free(loan);
+    struct sent_frame *sent = argument;
+    backlog_release(sent->backlog, sent->cost);
+    free(sent);
 }
 
 static bool receive_one(struct wire *wire)
@@ -124,11 +124,11 @@ struct wire *wire_new(struct event_base *loop, void *context, int type, wire_rec
         .socket = socket,
         .signalled = event_new(loop, fd, EV_READ | EV_PERSIST, on_signal, wire),
         .again = evtimer_new(loop, on_signal, wire),
-        .ledger = xmalloc(sizeof *wire->ledger),
+        .backlog = xmalloc(sizeof *wire->backlog),
         .receive = receive,
         .owner = owner,
     };
-    atomic_init(&wire->ledger->bytes, 1);
+    atomic_init(&wire->backlog->bytes, 1);
     wire_set(wire, ZMQ_SNDHWM, 0);
     wire_set(wire, ZMQ_RCVHWM, 0);
     event_add(wire->signalled, NULL);
@@ -145,7 +145,7 @@ void wire_free(struct wire **variable, double linger)
     event_free(wire->again);
     wire_set(wire, ZMQ_LINGER, (int)(linger * 1e3));
     zmq_close(wire->socket);
-    ledger_return(wire->ledger, 1);
+    backlog_release(wire->backlog, 1);
     free(wire);
 }
 
@@ -161,14 +161,14 @@ void wire_set(struct wire *wire, int option, int value)
 
 static void send_frame(struct wire *wire, struct bytes data, bool more)
 {
-    struct loan *loan = xmalloc(sizeof *loan + data.size);
-    *loan = (struct loan){wire->ledger, sizeof *loan + 2 * sizeof(zmq_msg_t) + data.size};
+    struct sent_frame *sent = xmalloc(sizeof *sent + data.size);
+    *sent = (struct sent_frame){wire->backlog, sizeof *sent + 2 * sizeof(zmq_msg_t) + data.size};
     if (data.size)
-        memcpy(loan->data, data.data, data.size);
-    atomic_fetch_add(&wire->ledger->bytes, loan->cost);
+        memcpy(sent->data, data.data, data.size);
+    atomic_fetch_add(&wire->backlog->bytes, sent->cost);
 
     zmq_msg_t frame;
-    if (zmq_msg_init_data(&frame, loan->data, data.size, loan_return, loan) < 0)
+    if (zmq_msg_init_data(&frame, sent->data, data.size, sent_frame_release, sent) < 0)
         abort(); /* out of memory, half way through a message */
     int flags = ZMQ_DONTWAIT | (more ? ZMQ_SNDMORE : 0);
     if (TEMP_FAILURE_RETRY(zmq_msg_send(&frame, wire->socket, flags)) < 0)
@@ -195,5 +195,5 @@ void wire_send(struct wire *wire, struct signer *signer, struct bytes route,
 
 size_t wire_backlog(const struct wire *wire)
 {
-    return atomic_load(&wire->ledger->bytes) - 1;
+    return atomic_load(&wire->backlog->bytes) - 1;
 }

@@ -27,13 +27,13 @@ static uint64_t entry_size(const struct stat *status)
 }
 
 /* Returns whether the pass is over. */
-static bool do_slice(struct survey *survey)
+static bool do_slice(struct disk_usage *disk_usage)
 {
     for (int i = 0; i < ENTRIES_PER_SLICE; i++) {
-        enum walk_step step = walk_next(&survey->walk);
+        enum walk_step step = walk_next(&disk_usage->walk);
         if (step == WALK_ENTRY)
-            survey->sum += entry_size(&survey->walk.status);
-        survey->met_too_deep |= step == WALK_TOO_DEEP;
+            disk_usage->sum += entry_size(&disk_usage->walk.status);
+        disk_usage->met_too_deep |= step == WALK_TOO_DEEP;
         if (step == WALK_DONE)
             return true;
     }
@@ -41,46 +41,46 @@ static bool do_slice(struct survey *survey)
 }
 
 /* Others write to the same filesystem, so this errs against the owner of the deep tree. */
-static void allow_for_unseen(struct survey *survey)
+static void allow_for_unseen(struct disk_usage *disk_usage)
 {
     struct statvfs filesystem;
-    survey->too_deep = survey->met_too_deep;
-    if (!survey->too_deep || fstatvfs(survey->root, &filesystem) < 0) {
-        survey->unseen = survey->filesystem_free = 0;
+    disk_usage->too_deep = disk_usage->met_too_deep;
+    if (!disk_usage->too_deep || fstatvfs(disk_usage->root, &filesystem) < 0) {
+        disk_usage->unseen = disk_usage->filesystem_free = 0;
         return;
     }
     uint64_t free_now = filesystem.f_bfree * filesystem.f_frsize;
-    survey->unseen += survey->filesystem_free - MIN(free_now, survey->filesystem_free);
-    survey->filesystem_free = free_now;
+    disk_usage->unseen += disk_usage->filesystem_free - MIN(free_now, disk_usage->filesystem_free);
+    disk_usage->filesystem_free = free_now;
 }
 
-void survey_advance(struct survey *survey)
+void disk_usage_advance(struct disk_usage *disk_usage)
 {
     double now = clock_now();
-    if (survey->root < 0 || now < survey->due)
+    if (disk_usage->root < 0 || now < disk_usage->due)
         return;
     double start = cpu_time();
-    if (!survey->walk.depth) {
-        survey->sum = 0;
-        survey->cost = 0;
-        survey->met_too_deep = false;
-        survey->beginning = now;
-        walk_start(&survey->walk, survey->root, ".", WALK_UNLOCK);
+    if (!disk_usage->walk.depth) {
+        disk_usage->sum = 0;
+        disk_usage->cost = 0;
+        disk_usage->met_too_deep = false;
+        disk_usage->beginning = now;
+        walk_start(&disk_usage->walk, disk_usage->root, ".", WALK_UNLOCK);
     }
-    bool finished = do_slice(survey);
-    survey->cost += cpu_time() - start;
+    bool finished = do_slice(disk_usage);
+    disk_usage->cost += cpu_time() - start;
     if (!finished)
         return;
-    walk_end(&survey->walk);
-    survey->known = true;
-    allow_for_unseen(survey);
-    survey->size = survey->sum + survey->unseen;
-    survey->began = survey->beginning;
-    survey->due = clock_now() + MAX(survey->cost * REST_PER_WORK, LEAST_REST);
+    walk_end(&disk_usage->walk);
+    disk_usage->known = true;
+    allow_for_unseen(disk_usage);
+    disk_usage->size = disk_usage->sum + disk_usage->unseen;
+    disk_usage->began = disk_usage->beginning;
+    disk_usage->due = clock_now() + MAX(disk_usage->cost * REST_PER_WORK, LEAST_REST);
 }
 
-void survey_free(struct survey *survey)
+void disk_usage_free(struct disk_usage *disk_usage)
 {
-    walk_end(&survey->walk);
-    close_fd(&survey->root);
+    walk_end(&disk_usage->walk);
+    close_fd(&disk_usage->root);
 }

@@ -3,7 +3,7 @@
 
 #include "sandbox/walk.h"
 
-struct survey {
+struct disk_usage {
     int root;
     bool known;    /* whether one pass has finished */
     uint64_t size; /* at the last one */
@@ -19,5 +19,5 @@ struct survey {
 };
 
 /* Does a slice if one is due. Passes are spaced by what they cost. */
-void survey_advance(struct survey *survey);
-void survey_free(struct survey *survey);
+void disk_usage_advance(struct disk_usage *disk_usage);
+void disk_usage_free(struct disk_usage *disk_usage);

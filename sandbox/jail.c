@@ -25,7 +25,7 @@
 static const struct account INMATE = {JAIL_UID, JAIL_UID};
 
 /* What PID 1 works from until it execs. */
-struct birth {
+struct clone_request {
     const struct jail_plan *plan;
     const struct descriptors *fds;
     struct layout layout;
@@ -34,11 +34,11 @@ struct birth {
     int maker;
 };
 
-static void birth_free(struct birth *birth)
+static void clone_request_free(struct clone_request *request)
 {
-    layout_free(&birth->layout);
-    descriptors_close(&birth->cgroups);
-    close_fd(&birth->maker);
+    layout_free(&request->layout);
+    descriptors_close(&request->cgroups);
+    close_fd(&request->maker);
 }
 
 void jail_plan_free(struct jail_plan *plan)
@@ -68,13 +68,14 @@ static int furnish_namespaces(int any_socket)
     return unshare(CLONE_NEWCGROUP);
 }
 
-static int become_init(const struct jail *jail, struct birth *birth, struct error *err)
+static int become_init(const struct jail *jail, struct clone_request *request, struct error *err)
 {
     char mapped;
     child_detach();
-    if (!birth->in_cgroup && confine_to_cgroups(birth->cgroups.fds, birth->cgroups.count, err) < 0)
+    if (!request->in_cgroup &&
+        confine_to_cgroups(request->cgroups.fds, request->cgroups.count, err) < 0)
         return -1;
-    if (packet_receive(birth->maker, &mapped, 1, NULL) != 1)
+    if (packet_receive(request->maker, &mapped, 1, NULL) != 1)
         return error_set(err, "the jail's maker is gone");
     int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (listener < 0 || furnish_namespaces(listener) < 0) {
@@ -85,14 +86,14 @@ static int become_init(const struct jail *jail, struct birth *birth, struct erro
     /* Capabilities survive this, since uid 0 has no meaning in the namespace. */
     struct root root;
     if (privilege_become(INMATE, err) < 0 ||
-        root_build(&root, &birth->layout, jail->sandbox->landlock, err) < 0 ||
+        root_build(&root, &request->layout, jail->sandbox->landlock, err) < 0 ||
         confine(&jail->terms, root.ruleset, err) < 0)
         return -1;
     struct descriptors kept = {{root.proc, root.scratch, listener, root.ruleset},
                                3 + jail->terms.landlock};
-    if (child_bind_to_parent(birth->maker, &kept, err) < 0)
+    if (child_bind_to_parent(request->maker, &kept, err) < 0)
         return -1;
-    return child_exec(birth->plan, birth->fds, &birth->maker, err);
+    return child_exec(request->plan, request->fds, &request->maker, err);
 }
 
 /* Changes the effective user alone, and keeps what Linux would otherwise take away with it. */
@@ -107,13 +108,13 @@ static int act_as(uid_t uid)
 }
 
 /* A user namespace belongs to the effective user who made it, and templates must own this one. */
-static int clone_init(struct jail *jail, struct birth *birth, struct error *err)
+static int clone_init(struct jail *jail, struct clone_request *request, struct error *err)
 {
     bool is_root = sandbox_is_root(jail->sandbox);
     if (is_root && act_as(identity_of_templates(jail->sandbox->ids).uid) < 0)
         return error_system(err, "cannot change the effective user");
     jail->pid = child_clone(JAIL_NAMESPACES & ~CLONE_NEWCGROUP, cgroup_unified(jail->cgroup),
-                            &birth->in_cgroup, &jail->pidfd);
+                            &request->in_cgroup, &jail->pidfd);
     if (jail->pid == 0)
         return 0;
     if (jail->pid < 0) {
@@ -126,21 +127,21 @@ static int clone_init(struct jail *jail, struct birth *birth, struct error *err)
     return jail->pid < 0 ? -1 : 0;
 }
 
-static int launch(struct jail *jail, struct birth *birth, struct error *err)
+static int launch(struct jail *jail, struct clone_request *request, struct error *err)
 {
     int pair[2];
     if (packet_pair(pair) < 0)
         return error_system(err, "cannot create a socket");
     AUTO_CLOSE int child = pair[0];
-    birth->maker = pair[1];
-    if (clone_init(jail, birth, err) < 0)
+    request->maker = pair[1];
+    if (clone_init(jail, request, err) < 0)
         return -1;
     if (jail->pid == 0) {
         close_fd(&child);
-        become_init(jail, birth, err);
-        child_fail(birth->maker, err);
+        become_init(jail, request, err);
+        child_fail(request->maker, err);
     }
-    close_fd(&birth->maker);
+    close_fd(&request->maker);
     if (identity_map(jail->pid, INMATE, jail->account, sandbox_is_root(jail->sandbox), err) < 0)
         return error_as(err, ERROR_MACHINE);
     packet_send(child, "", 1, NULL);
@@ -193,7 +194,7 @@ static int watch_workspace(struct jail *jail, const struct jail_plan *plan, stru
 struct jail *jail_start(struct sandbox *sandbox, const struct jail_plan *plan,
                         const struct descriptors *fds, struct error *err)
 {
-    AUTO(birth_free) struct birth birth = {.plan = plan, .fds = fds, .maker = -1};
+    AUTO(clone_request_free) struct clone_request request = {.plan = plan, .fds = fds, .maker = -1};
     struct jail *jail = xcalloc(1, sizeof *jail);
     jail->sandbox = sandbox;
     jail->quota = plan->quota;
@@ -203,11 +204,11 @@ struct jail *jail_start(struct sandbox *sandbox, const struct jail_plan *plan,
     set_terms(&jail->terms, sandbox, plan->quota);
 
     if (identity_lease(sandbox->ids, &jail->account, &jail->lease, err) < 0 ||
-        layout_draw(&birth.layout, sandbox, plan, jail->account, false, err) < 0 ||
+        layout_draw(&request.layout, sandbox, plan, jail->account, false, err) < 0 ||
         watch_workspace(jail, plan, err) < 0 ||
         !(jail->cgroup = cgroup_new(&sandbox->hierarchy, &plan->quota, err)) ||
-        cgroup_open_members(jail->cgroup, &birth.cgroups, err) < 0 ||
-        launch(jail, &birth, err) < 0) {
+        cgroup_open_members(jail->cgroup, &request.cgroups, err) < 0 ||
+        launch(jail, &request, err) < 0) {
         sandbox_advise(err);
         jail_destroy(&jail);
     }
@@ -231,7 +232,7 @@ int jail_listen(struct jail *jail, uint16_t port, struct error *err)
 /* Version 1 has a freezer too, but what it holds cannot die, and so could outlive its maker. */
 int jail_freeze(struct jail *jail, bool frozen, struct error *err)
 {
-    return cgroup_unified(jail->cgroup) < 0 ? census_freeze(jail->proc, frozen, err)
+    return cgroup_unified(jail->cgroup) < 0 ? process_list_freeze(jail->proc, frozen, err)
                                             : cgroup_freeze(jail->cgroup, frozen, err);
 }
 

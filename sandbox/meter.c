@@ -56,7 +56,7 @@ struct meter {
     uint64_t processes, shared;
     double recount_due;
 
-    struct survey survey;
+    struct disk_usage disk_usage;
     uint64_t baseline, scratch, disk_reported;
     bool baseline_known, scratch_full;
 
@@ -149,14 +149,14 @@ static void sample_cgroups(struct meter *meter)
 }
 
 /* The careful count is dear, so it is taken only near the limit and its result is reused. */
-static uint64_t without_double_counting(struct meter *meter, struct census quick)
+static uint64_t without_double_counting(struct meter *meter, struct process_list quick)
 {
     uint64_t limit = meter->ticket.quota.memory, most = quick.memory + meter->scratch;
     if (!limit || most < warning_line(meter))
         return quick.memory;
     double now = clock_now();
     if (now >= meter->recount_due || most > limit + meter->shared) {
-        uint64_t careful = census_take(meter->sources[SOURCE_PROC], true).memory;
+        uint64_t careful = process_list_read(meter->sources[SOURCE_PROC], true).memory;
         meter->shared = quick.memory - MIN(careful, quick.memory);
         meter->recount_due = now + (double)quick.memory / RECOUNT_RATE;
     }
@@ -171,19 +171,19 @@ static void sample_processes(struct meter *meter)
     bool cpu = meter->sources[READING_CPU] < 0, pids = meter->sources[READING_PIDS] < 0;
     if (!memory && !cpu && !pids)
         return;
-    struct census census = census_take(meter->sources[SOURCE_PROC], false);
-    if (census.processes != meter->processes)
+    struct process_list processes = process_list_read(meter->sources[SOURCE_PROC], false);
+    if (processes.processes != meter->processes)
         meter->recount_due = 0;
-    meter->processes = census.processes;
+    meter->processes = processes.processes;
     if (cpu)
-        usage->cpu_seconds = MAX(usage->cpu_seconds, census.cpu_seconds);
-    if (pids && quota->pids && census.tasks >= quota->pids && usage->pids < quota->pids)
+        usage->cpu_seconds = MAX(usage->cpu_seconds, processes.cpu_seconds);
+    if (pids && quota->pids && processes.tasks >= quota->pids && usage->pids < quota->pids)
         meter->events |= METER_PIDS_REFUSED;
     if (pids)
-        usage->pids = census.tasks;
+        usage->pids = processes.tasks;
     if (!memory)
         return;
-    usage->memory = without_double_counting(meter, census) + meter->scratch;
+    usage->memory = without_double_counting(meter, processes) + meter->scratch;
     if (quota->memory && usage->memory > quota->memory)
         meter->events |= METER_MEMORY_OVER;
 }
@@ -203,8 +203,8 @@ static void sample_scratch(struct meter *meter)
 static void judge_disk(struct meter *meter)
 {
     uint64_t limit = meter->ticket.quota.disk;
-    uint64_t size = meter->survey.size + (meter->survey.too_deep ? limit : 0);
-    if (meter->survey.known && !meter->baseline_known) {
+    uint64_t size = meter->disk_usage.size + (meter->disk_usage.too_deep ? limit : 0);
+    if (meter->disk_usage.known && !meter->baseline_known) {
         /* What was there before is either the user's own, or something already reported. */
         *(meter->ticket.counts_whole_workspace ? &meter->disk_reported : &meter->baseline) = size;
         meter->baseline_known = true;
@@ -229,9 +229,9 @@ static void judge_memory(struct meter *meter)
     meter->step = LARGE_ALLOCATION;
 }
 
-static bool survey_is_behind(const struct meter *meter)
+static bool disk_usage_is_behind(const struct meter *meter)
 {
-    return meter->survey.root >= 0 && meter->survey.began < meter->stirred;
+    return meter->disk_usage.root >= 0 && meter->disk_usage.began < meter->stirred;
 }
 
 static void sample(struct meter *meter)
@@ -243,8 +243,8 @@ static void sample(struct meter *meter)
     if (meter->busy || meter->usage.cpu_seconds - cpu_before > STIRRING * (now - meter->sampled))
         meter->stirred = now;
     meter->sampled = now;
-    if (survey_is_behind(meter))
-        survey_advance(&meter->survey);
+    if (disk_usage_is_behind(meter))
+        disk_usage_advance(&meter->disk_usage);
     judge_disk(meter);
     judge_memory(meter);
 }
@@ -254,7 +254,7 @@ static double next_wait(const struct meter *meter, double now)
 {
     const struct quota *quota = &meter->ticket.quota;
     bool polls_memory = quota->memory && meter->ticket.best_effort & QUOTA_MEMORY;
-    if (meter->survey.walk.depth)
+    if (meter->disk_usage.walk.depth)
         return SHORTEST_WAIT / 4;
     if (meter->busy) {
         uint64_t line = warning_line(meter);
@@ -262,10 +262,11 @@ static double next_wait(const struct meter *meter, double now)
         double shortest = SHORTEST_WAIT + (double)meter->processes * WAIT_PER_PROCESS;
         return MAX(quota->memory ? MIN(room, LONGEST_BUSY_WAIT) : LONGEST_BUSY_WAIT, shortest);
     }
-    if (!polls_memory && meter->survey.root < 0)
+    if (!polls_memory && meter->disk_usage.root < 0)
         return 0;
     double wait = MIN(MAX(now - meter->stirred, LONGEST_BUSY_WAIT), LONGEST_IDLE_WAIT);
-    return survey_is_behind(meter) ? MIN(wait, MAX(meter->survey.due - now, SHORTEST_WAIT)) : wait;
+    return disk_usage_is_behind(meter) ? MIN(wait, MAX(meter->disk_usage.due - now, SHORTEST_WAIT))
+                                       : wait;
 }
 
 /* A timer that will ring soon enough is left alone, which saves a quick cell the system call. */
@@ -293,7 +294,7 @@ struct meter *meter_open(const struct meter_ticket *ticket, struct descriptors *
         meter->sources[each] = sent ? take_fd(&fds->fds[taken++]) : -1;
     }
     descriptors_close(fds);
-    meter->survey.root = take_fd(&meter->sources[SOURCE_WORKSPACE]);
+    meter->disk_usage.root = take_fd(&meter->sources[SOURCE_WORKSPACE]);
     meter->timer = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
     if (meter->timer < 0) {
         error_system(err, "cannot create the meter's timer");
@@ -313,7 +314,7 @@ void meter_close(struct meter **meter)
     for (int each = 0; each < SOURCE_COUNT; each++)
         close_fd(&self->sources[each]);
     close_fd(&self->timer);
-    survey_free(&self->survey);
+    disk_usage_free(&self->disk_usage);
 }
 
 int meter_fd(const struct meter *meter)

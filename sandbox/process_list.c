@@ -44,7 +44,7 @@ static const char *stat_field(const struct setting *stat, int number)
 }
 
 struct count {
-    struct census census;
+    struct process_list processes;
     bool careful;
 };
 
@@ -65,18 +65,18 @@ static void count_process(void *context, int process)
     struct setting stat;
     setting_read(process, "stat", &stat);
     for (int field = STAT_FIRST_TIME; field <= STAT_LAST_TIME; field++)
-        count->census.cpu_seconds +=
+        count->processes.cpu_seconds +=
             (double)strtoull(stat_field(&stat, field), NULL, 10) / (double)sysconf(_SC_CLK_TCK);
-    count->census.processes++;
-    count->census.tasks += strtoull(stat_field(&stat, STAT_THREADS), NULL, 10);
-    count->census.memory += anonymous_memory(process, count->careful);
+    count->processes.processes++;
+    count->processes.tasks += strtoull(stat_field(&stat, STAT_THREADS), NULL, 10);
+    count->processes.memory += anonymous_memory(process, count->careful);
 }
 
-struct census census_take(int proc, bool careful)
+struct process_list process_list_read(int proc, bool careful)
 {
     struct count count = {.careful = careful};
     each_process(proc, count_process, &count);
-    return count.census;
+    return count.processes;
 }
 
 static void stop_process(void *running, int process)
@@ -94,7 +94,7 @@ static void continue_process(UNUSED void *context, int process)
     syscall(SYS_pidfd_send_signal, process, SIGCONT, NULL, 0);
 }
 
-int census_freeze(int proc, bool frozen, struct error *err)
+int process_list_freeze(int proc, bool frozen, struct error *err)
 {
     for (int round = 0; frozen && round < MAX_FREEZE_ROUNDS; round++, usleep(1000)) {
         bool running = false;

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 
-struct census {
+struct process_list {
     uint64_t memory; /* anonymous pages */
     uint64_t processes;
     uint64_t tasks;
@@ -14,7 +14,7 @@ struct census {
  * A quick count takes pages that forks share once for each. A `careful` one shares them out where
  * Linux lets the caller look, which costs a walk of the page tables.
  */
-struct census census_take(int proc, bool careful);
+struct process_list process_list_read(int proc, bool careful);
 
 /* Stops or continues every process with signals. */
-int census_freeze(int proc, bool frozen, struct error *err);
+int process_list_freeze(int proc, bool frozen, struct error *err);

@@ -25,7 +25,7 @@
 #define EXPORTED __attribute__((visibility("default")))
 
 /* What Linux keeps for a thread and a fork would have passed on. */
-struct estate {
+struct thread_state {
     pid_t *tid; /* the C library's copy, which Linux clears as the caller exits */
     void *robust_list;
     size_t robust_size;
@@ -35,22 +35,24 @@ struct estate {
 };
 
 /* To be called before the jail, which refuses get_robust_list. NULL if Linux will not tell. */
-EXPORTED struct estate *kernelhost_survey(void);
+EXPORTED struct thread_state *kernelhost_thread_state(void);
 
 /*
  * The caller must have one thread. It writes `success` to `reply` and exits, and 0 is returned in
- * its heir; or it gets -1. Without an estate the heir is an ordinary fork.
+ * its heir; or it gets -1. Without a thread state the heir is an ordinary fork.
  */
-EXPORTED int kernelhost_descend(struct estate *estate, int reply, const char *success);
+EXPORTED int kernelhost_fork_into_jail(struct thread_state *thread_state, int reply,
+                                       const char *success);
 
-struct estate *kernelhost_survey(void)
+struct thread_state *kernelhost_thread_state(void)
 {
-    struct estate *estate = malloc(sizeof *estate);
-    if (estate && prctl(PR_GET_TID_ADDRESS, &estate->tid) == 0 && estate->tid &&
-        *estate->tid == gettid() && sigaltstack(NULL, &estate->signal_stack) == 0 &&
-        syscall(SYS_get_robust_list, 0, &estate->robust_list, &estate->robust_size) == 0)
-        return estate;
-    free(estate);
+    struct thread_state *thread_state = malloc(sizeof *thread_state);
+    if (thread_state && prctl(PR_GET_TID_ADDRESS, &thread_state->tid) == 0 && thread_state->tid &&
+        *thread_state->tid == gettid() && sigaltstack(NULL, &thread_state->signal_stack) == 0 &&
+        syscall(SYS_get_robust_list, 0, &thread_state->robust_list, &thread_state->robust_size) ==
+            0)
+        return thread_state;
+    free(thread_state);
     return NULL;
 }
 
@@ -66,26 +68,28 @@ static void register_rseq(void)
 
 static int inherit(void *argument)
 {
-    struct estate *estate = argument;
-    for (pid_t caller; (caller = __atomic_load_n(estate->tid, __ATOMIC_ACQUIRE));)
-        syscall(SYS_futex, estate->tid, FUTEX_WAIT, caller, NULL);
-    *estate->tid = (pid_t)syscall(SYS_set_tid_address, estate->tid);
-    syscall(SYS_set_robust_list, estate->robust_list, estate->robust_size);
-    sigaltstack(&estate->signal_stack, NULL);
+    struct thread_state *thread_state = argument;
+    for (pid_t caller; (caller = __atomic_load_n(thread_state->tid, __ATOMIC_ACQUIRE));)
+        syscall(SYS_futex, thread_state->tid, FUTEX_WAIT, caller, NULL);
+    *thread_state->tid = (pid_t)syscall(SYS_set_tid_address, thread_state->tid);
+    syscall(SYS_set_robust_list, thread_state->robust_list, thread_state->robust_size);
+    sigaltstack(&thread_state->signal_stack, NULL);
     register_rseq();
-    longjmp(estate->resume, 1);
+    longjmp(thread_state->resume, 1);
 }
 
-int kernelhost_descend(struct estate *estate, int reply, const char *success)
+int kernelhost_fork_into_jail(struct thread_state *thread_state, int reply, const char *success)
 {
-    if (estate) {
-        if (setjmp(estate->resume))
+    if (thread_state) {
+        if (setjmp(thread_state->resume))
             return 0;
     }
     // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
     pid_t middle = vfork();
     if (middle == 0) {
-        pid_t heir = estate ? clone(inherit, estate + 1, CLONE_VM | SIGCHLD, estate) : fork();
+        pid_t heir = thread_state
+                         ? clone(inherit, thread_state + 1, CLONE_VM | SIGCHLD, thread_state)
+                         : fork();
         if (heir == 0)
             return 0;
         _exit(heir < 0);

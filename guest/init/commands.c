@@ -12,7 +12,7 @@ struct command {
     struct host *host;
     struct message *request;
     pid_t pid;
-    struct tap taps[2];
+    struct output_pipe pipes[2];
     struct event *deadline;
     bool timed_out;
 };
@@ -40,8 +40,8 @@ static void on_output(void *owner, const char *name, struct bytes data)
     host_say(command->host, CHANNEL_HOST, "guest_command_output", command->request,
              "{\"name\":\"%s\",\"data\":\"%s\"}", name, encoded.data);
     if (host_congested(command->host))
-        for (size_t i = 0; i < COUNT_OF(command->taps); i++)
-            tap_pause(&command->taps[i], true);
+        for (size_t i = 0; i < COUNT_OF(command->pipes); i++)
+            output_pipe_pause(&command->pipes[i], true);
 }
 
 static void on_deadline(UNUSED int fd, UNUSED short what, void *argument)
@@ -56,8 +56,8 @@ static void command_free(struct command **variable)
     struct command *command = TAKE(*variable);
     if (!command)
         return;
-    for (size_t i = 0; i < COUNT_OF(command->taps); i++)
-        tap_close(&command->taps[i]);
+    for (size_t i = 0; i < COUNT_OF(command->pipes); i++)
+        output_pipe_close(&command->pipes[i]);
     event_free(command->deadline);
     message_release(&command->request);
     free(command);
@@ -78,12 +78,12 @@ static int spawn(struct command *command, struct error *err)
     environment_update(&environment, message_field(command->request, "env"));
     AUTO_FREE char *directory = scan_dup(message_field(command->request, "cwd"));
 
-    for (size_t i = 0; i < COUNT_OF(command->taps); i++) {
-        command->taps[i] = (struct tap){i ? "stderr" : "stdout", on_output, command};
-        if (tap_open(&command->taps[i], command->host->loop, err) < 0)
+    for (size_t i = 0; i < COUNT_OF(command->pipes); i++) {
+        command->pipes[i] = (struct output_pipe){i ? "stderr" : "stdout", on_output, command};
+        if (output_pipe_open(&command->pipes[i], command->host->loop, err) < 0)
             return -1;
     }
-    struct descriptors fds = {{STDIN_FILENO, command->taps[0].inlet, command->taps[1].inlet}, 3};
+    struct descriptors fds = {{STDIN_FILENO, command->pipes[0].inlet, command->pipes[1].inlet}, 3};
     command->pid =
         process_start(&(struct process_plan){argv.items, environment.items, directory, fds}, err);
     return command->pid < 0 ? -1 : 0;
@@ -160,6 +160,6 @@ bool commands_reaped(struct commands *all, pid_t pid, int status)
 void commands_pause(struct commands *all, bool paused)
 {
     for (size_t i = 0; i < COMMANDS_MAX; i++)
-        for (size_t j = 0; all->running[i] && j < COUNT_OF(all->running[i]->taps); j++)
-            tap_pause(&all->running[i]->taps[j], paused);
+        for (size_t j = 0; all->running[i] && j < COUNT_OF(all->running[i]->pipes); j++)
+            output_pipe_pause(&all->running[i]->pipes[j], paused);
 }

@@ -13,7 +13,7 @@
 #define WAKE_SIGNAL SIGUSR1
 #define KILLED (128 + SIGKILL)
 
-void succession_end(struct relay *relay, int status)
+void handover_end(struct relay *relay, int status)
 {
     relay->phase = PHASE_ENDED;
     relay->status = status;
@@ -41,19 +41,19 @@ static void answer(struct relay *relay, const struct message *request, const cha
     buffer_printf(&members, ",\"name\":\"%s\",\"names\":", name);
     checkpoints_list(&relay->checkpoints, &members);
     AUTO_MESSAGE struct message *reply = reply_ok(&relay->host, request, members.data);
-    mailbox_send(&relay->answers, reply);
+    engine_socket_send(&relay->answers, reply);
 }
 
 static void report_rescue(struct relay *relay)
 {
-    mailbox_recall(&relay->requests);
+    engine_socket_recall(&relay->requests);
     host_say(&relay->host, CHANNEL_HOST, "restored", NULL, "{\"status\":%d,\"state\":\"%s\"}",
              relay->status, relay->cell_begun ? "rolled_back" : "kept");
     relay->status = -1;
     relay->just_rescued = relay->rescue_unheard = true;
     relay->cell_sent = relay->cell_begun = relay->interrupt_owed = false;
     if (relay->configuration)
-        mailbox_send(&relay->requests, relay->configuration);
+        engine_socket_send(&relay->requests, relay->configuration);
 }
 
 static int on_live(struct relay *relay, struct message *message, UNUSED struct error *err)
@@ -68,7 +68,7 @@ static int on_live(struct relay *relay, struct message *message, UNUSED struct e
     if (relay->status >= 0)
         report_rescue(relay);
     else if (kill(relay->engine, 0) < 0)
-        succession_end(relay, KILLED);
+        handover_end(relay, KILLED);
     return 0;
 }
 
@@ -151,7 +151,7 @@ static const struct {
     {"undo", on_undo},
 };
 
-bool succession_handle(struct relay *relay, struct message *message)
+bool handover_handle(struct relay *relay, struct message *message)
 {
     for (size_t i = 0; i < COUNT_OF(HANDLERS); i++) {
         if (!message_is(message, HANDLERS[i].type))
@@ -159,7 +159,7 @@ bool succession_handle(struct relay *relay, struct message *message)
         struct error err;
         if (HANDLERS[i].handle(relay, message, &err) < 0) {
             AUTO_MESSAGE struct message *reply = reply_error(&relay->host, message, &err);
-            mailbox_send(&relay->answers, reply);
+            engine_socket_send(&relay->answers, reply);
         }
         return true;
     }
@@ -172,10 +172,10 @@ static void wake(struct relay *relay, pid_t heir, struct message *testament)
         relay->checkpoints.rescue = 0;
     relay->phase = PHASE_WAKING;
     relay->engine = heir;
-    mailbox_recall(&relay->answers);
-    mailbox_send(&relay->answers, testament);
+    engine_socket_recall(&relay->answers);
+    engine_socket_send(&relay->answers, testament);
     if (kill(heir, WAKE_SIGNAL) < 0)
-        succession_end(relay, MAX(relay->status, KILLED));
+        handover_end(relay, MAX(relay->status, KILLED));
 }
 
 /* A rescue point can hold the very task that crashed, and would then be returned to for ever. */
@@ -202,11 +202,11 @@ static void engine_died(struct relay *relay, int status)
                 xasprintf("There was no rescue point: %s.", relay->checkpoints.no_rescue);
             relay_tell_user(relay, text);
         }
-        succession_end(relay, status);
+        handover_end(relay, status);
     }
 }
 
-void succession_reaped(struct relay *relay, pid_t pid, int status)
+void handover_reaped(struct relay *relay, pid_t pid, int status)
 {
     checkpoints_forget(&relay->checkpoints, pid);
     /* Init learns a forked engine's pid only when it speaks, but has no other child before that. */
@@ -216,10 +216,10 @@ void succession_reaped(struct relay *relay, pid_t pid, int status)
         engine_died(relay, status);
 }
 
-void succession_abandon(struct relay *relay)
+void handover_abandon(struct relay *relay)
 {
     if (relay->phase == PHASE_LIVE)
         process_signal(relay->engine, SIGKILL);
     else if (relay->phase != PHASE_LEAVING)
-        succession_end(relay, KILLED);
+        handover_end(relay, KILLED);
 }

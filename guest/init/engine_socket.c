@@ -17,7 +17,7 @@ static int send_packet(int socket, const struct message *message)
     AUTO_BUFFER struct buffer packet = {0};
     buffer_add(&packet, &(uint64_t){0}, TICKET_SIZE);
     frame_encode(&packet, message);
-    if (packet.size <= MAILBOX_INLINE_MAX)
+    if (packet.size <= ENGINE_SOCKET_INLINE_MAX)
         return packet_send(socket, packet.data, packet.size, NULL);
 
     AUTO_CLOSE int file = memfd_create("message", MFD_CLOEXEC);
@@ -28,7 +28,7 @@ static int send_packet(int socket, const struct message *message)
 
 static void send_waiting(UNUSED int fd, UNUSED short what, void *argument)
 {
-    struct mailbox *box = argument;
+    struct engine_socket *box = argument;
     for (struct message *next; (next = message_queue_at(&box->waiting, 0));) {
         if (send_packet(box->ours, next) < 0) {
             if (errno == EAGAIN) {
@@ -41,17 +41,17 @@ static void send_waiting(UNUSED int fd, UNUSED short what, void *argument)
     }
 }
 
-int mailbox_open(struct mailbox *box, struct event_base *loop, struct error *err)
+int engine_socket_open(struct engine_socket *box, struct event_base *loop, struct error *err)
 {
     int pair[2];
     if (packet_pair(pair) < 0 || fcntl(pair[0], F_SETFL, O_NONBLOCK) < 0)
         return error_system(err, "cannot make a socket for the engine");
-    *box = (struct mailbox){.ours = pair[0], .theirs = pair[1]};
+    *box = (struct engine_socket){.ours = pair[0], .theirs = pair[1]};
     box->writable = event_new(loop, box->ours, EV_WRITE, send_waiting, box);
     return 0;
 }
 
-void mailbox_send(struct mailbox *box, struct message *message)
+void engine_socket_send(struct engine_socket *box, struct message *message)
 {
     if (box->waiting.size > MAX_WAITING) {
         log_error("init", "dropped a %.*s: the engine is not reading", BYTES_ARG(message->type));
@@ -62,17 +62,17 @@ void mailbox_send(struct mailbox *box, struct message *message)
         send_waiting(-1, 0, box);
 }
 
-void mailbox_recall(struct mailbox *box)
+void engine_socket_recall(struct engine_socket *box)
 {
     message_queue_free(&box->waiting);
     while (recv(box->theirs, &(char){0}, 1, MSG_DONTWAIT) > 0)
         continue;
 }
 
-bool mailbox_receive(struct mailbox *box, uint64_t *ticket, struct buffer *frames,
-                     struct descriptors *attached)
+bool engine_socket_receive(struct engine_socket *box, uint64_t *ticket, struct buffer *frames,
+                           struct descriptors *attached)
 {
-    char packet[MAILBOX_INLINE_MAX];
+    char packet[ENGINE_SOCKET_INLINE_MAX];
     ssize_t size = packet_receive(box->ours, packet, sizeof packet, attached);
     if (size < (ssize_t)TICKET_SIZE)
         return false;

@@ -13,22 +13,22 @@
 #include "base/packet.h"
 #include "protocol/message.h"
 
-#define MAILBOX_INLINE_MAX (64 * KIB)
+#define ENGINE_SOCKET_INLINE_MAX (64 * KIB)
 
-struct mailbox {
+struct engine_socket {
     int ours, theirs; /* init keeps both, since engines come and go */
     struct event *writable;
     struct message_queue waiting;
 };
 
-int mailbox_open(struct mailbox *box, struct event_base *loop, struct error *err);
+int engine_socket_open(struct engine_socket *box, struct event_base *loop, struct error *err);
 
 /* Never blocks. */
-void mailbox_send(struct mailbox *box, struct message *message);
+void engine_socket_send(struct engine_socket *box, struct message *message);
 
 /* Takes back everything that no engine has read. */
-void mailbox_recall(struct mailbox *box);
+void engine_socket_recall(struct engine_socket *box);
 
 /* Appends one packet's frames. False if none is waiting. The caller closes `attached`. */
-bool mailbox_receive(struct mailbox *box, uint64_t *ticket, struct buffer *frames,
-                     struct descriptors *attached);
+bool engine_socket_receive(struct engine_socket *box, uint64_t *ticket, struct buffer *frames,
+                           struct descriptors *attached);

@@ -26,77 +26,78 @@ static size_t unfinished(const char *text, size_t size)
     return 0;
 }
 
-void tap_drain(struct tap *tap)
+void output_pipe_drain(struct output_pipe *output)
 {
-    char data[sizeof tap->partial + PIPE_CAPACITY];
-    ssize_t got = read(tap->source, data + tap->partial_size, PIPE_CAPACITY);
+    char data[sizeof output->partial + PIPE_CAPACITY];
+    ssize_t got = read(output->source, data + output->partial_size, PIPE_CAPACITY);
     if (got <= 0)
         return;
-    memcpy(data, tap->partial, tap->partial_size);
-    size_t size = tap->partial_size + (size_t)got;
-    tap->flooding = size >= FLOOD_SIZE;
-    tap->partial_size = unfinished(data, size);
-    size -= tap->partial_size;
-    memcpy(tap->partial, data + size, tap->partial_size);
+    memcpy(data, output->partial, output->partial_size);
+    size_t size = output->partial_size + (size_t)got;
+    output->flooding = size >= FLOOD_SIZE;
+    output->partial_size = unfinished(data, size);
+    size -= output->partial_size;
+    memcpy(output->partial, data + size, output->partial_size);
     if (size)
-        tap->handler(tap->owner, tap->name, (struct bytes){data, size});
+        output->handler(output->owner, output->name, (struct bytes){data, size});
 }
 
 static void on_gathered(UNUSED int fd, UNUSED short what, void *argument)
 {
-    struct tap *tap = argument;
-    event_add(tap->readable, NULL);
-    tap_drain(tap);
+    struct output_pipe *output = argument;
+    event_add(output->readable, NULL);
+    output_pipe_drain(output);
 }
 
 static void on_readable(int fd, UNUSED short what, void *argument)
 {
-    struct tap *tap = argument;
+    struct output_pipe *output = argument;
     int waiting = 0;
     ioctl(fd, FIONREAD, &waiting);
     if ((size_t)waiting >= PIPE_CAPACITY / 2) {
-        on_gathered(fd, what, tap);
+        on_gathered(fd, what, output);
         return;
     }
-    timer_start(tap->gathered, tap->flooding ? GATHER_SECONDS_IN_FLOOD : GATHER_SECONDS);
+    timer_start(output->gathered, output->flooding ? GATHER_SECONDS_IN_FLOOD : GATHER_SECONDS);
 }
 
-int tap_open(struct tap *tap, struct event_base *loop, struct error *err)
+int output_pipe_open(struct output_pipe *output, struct event_base *loop, struct error *err)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
-        return error_system(err, "cannot make a pipe for %s", tap->name);
-    tap->source = ends[0];
-    tap->inlet = ends[1];
-    fcntl(tap->source, F_SETFL, O_NONBLOCK);
-    tap->readable = event_new(loop, tap->source, EV_READ, on_readable, tap);
-    tap->gathered = evtimer_new(loop, on_gathered, tap);
-    event_add(tap->readable, NULL);
+        return error_system(err, "cannot make a pipe for %s", output->name);
+    output->source = ends[0];
+    output->inlet = ends[1];
+    fcntl(output->source, F_SETFL, O_NONBLOCK);
+    output->readable = event_new(loop, output->source, EV_READ, on_readable, output);
+    output->gathered = evtimer_new(loop, on_gathered, output);
+    event_add(output->readable, NULL);
     return 0;
 }
 
-void tap_close(struct tap *tap)
+void output_pipe_close(struct output_pipe *output)
 {
-    if (!tap->readable)
+    if (!output->readable)
         return;
-    tap_drain(tap);
-    if (tap->partial_size)
-        tap->handler(tap->owner, tap->name, (struct bytes){tap->partial, tap->partial_size});
-    event_free(TAKE(tap->readable));
-    event_free(TAKE(tap->gathered));
-    close_fd(&tap->source);
-    close_fd(&tap->inlet);
+    output_pipe_drain(output);
+    if (output->partial_size)
+        output->handler(output->owner, output->name,
+                        (struct bytes){output->partial, output->partial_size});
+    event_free(TAKE(output->readable));
+    event_free(TAKE(output->gathered));
+    close_fd(&output->source);
+    close_fd(&output->inlet);
 }
 
-void tap_pause(struct tap *tap, bool paused)
+void output_pipe_pause(struct output_pipe *output, bool paused)
 {
-    if (!tap->readable || tap->paused == paused)
+    if (!output->readable || output->paused == paused)
         return;
-    tap->paused = paused;
+    output->paused = paused;
     if (paused) {
-        event_del(tap->readable);
-        event_del(tap->gathered);
+        event_del(output->readable);
+        event_del(output->gathered);
     } else {
-        event_add(tap->readable, NULL);
+        event_add(output->readable, NULL);
     }
 }

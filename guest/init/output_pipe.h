@@ -7,11 +7,11 @@
 #include "base/error.h"
 
 /* `data` never ends inside a UTF-8 character, unless it is the last. */
-typedef void tap_handler(void *owner, const char *name, struct bytes data);
+typedef void output_pipe_handler(void *owner, const char *name, struct bytes data);
 
-struct tap {
+struct output_pipe {
     const char *name; /* "stdout" or "stderr" */
-    tap_handler *handler;
+    output_pipe_handler *handler;
     void *owner;
     int source, inlet; /* the read end, and the write end to give away */
     struct event *readable, *gathered;
@@ -21,13 +21,13 @@ struct tap {
 };
 
 /* `name`, `handler` and `owner` are already set. */
-int tap_open(struct tap *tap, struct event_base *loop, struct error *err);
+int output_pipe_open(struct output_pipe *output, struct event_base *loop, struct error *err);
 
 /* Hands over what is left. Safe on a tap that failed to open. */
-void tap_close(struct tap *tap);
+void output_pipe_close(struct output_pipe *output);
 
 /* Hands over at once all that has been written so far, even while paused. */
-void tap_drain(struct tap *tap);
+void output_pipe_drain(struct output_pipe *output);
 
 /* While paused the pipe fills and its writers wait. */
-void tap_pause(struct tap *tap, bool paused);
+void output_pipe_pause(struct output_pipe *output, bool paused);

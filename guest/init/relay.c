@@ -23,8 +23,8 @@ static void set_paused(struct relay *relay, bool paused)
     if (relay->paused == paused)
         return;
     relay->paused = paused;
-    for (size_t i = 0; i < COUNT_OF(relay->taps); i++)
-        tap_pause(&relay->taps[i], paused);
+    for (size_t i = 0; i < COUNT_OF(relay->pipes); i++)
+        output_pipe_pause(&relay->pipes[i], paused);
     if (paused)
         event_del(relay->engine_readable);
     else
@@ -54,11 +54,11 @@ void relay_tell_user(struct relay *relay, const char *text)
 }
 
 /* What Python announced that it would write came before anything that others wrote after it. */
-static void drain_taps(struct relay *relay)
+static void drain_pipes(struct relay *relay)
 {
     bool first = relay->speaker && scan_equals(message_field(relay->speaker, "name"), "stderr");
-    tap_drain(&relay->taps[first]);
-    tap_drain(&relay->taps[!first]);
+    output_pipe_drain(&relay->pipes[first]);
+    output_pipe_drain(&relay->pipes[!first]);
 }
 
 static void keep(struct message **place, struct message *message)
@@ -99,7 +99,7 @@ static void from_engine(struct relay *relay, struct message *message, struct des
         if (message_is(message, "cell"))
             begin_cell(relay);
         return;
-    } else if (succession_handle(relay, message)) {
+    } else if (handover_handle(relay, message)) {
         if (message_is(message, "rescue_point"))
             checkpoints_take_gauges(&relay->checkpoints, attached);
         return;
@@ -123,9 +123,9 @@ static bool pass_packet(struct relay *relay)
     uint64_t ticket;
     AUTO_BUFFER struct buffer frames = {0};
     AUTO(descriptors_close) struct descriptors attached = {0};
-    if (!mailbox_receive(&relay->requests, &ticket, &frames, &attached))
+    if (!engine_socket_receive(&relay->requests, &ticket, &frames, &attached))
         return false;
-    drain_taps(relay);
+    drain_pipes(relay);
 
     for (struct bytes rest = buffer_view(&frames); rest.size >= FRAME_PREFIX;) {
         struct error err;
@@ -156,7 +156,7 @@ void relay_catch_up(struct relay *relay)
 {
     for (int i = 0; i < MAX_CATCH_UP && pass_packet(relay); i++)
         continue;
-    drain_taps(relay);
+    drain_pipes(relay);
 }
 
 /* The supervisor's messages */
@@ -180,8 +180,8 @@ static void configure(struct relay *relay, struct message *message)
     environment_update(&relay->host.environment, message_field(message, "env"));
     struct error err;
     if (relay->interpreter && start_interpreter(relay, &err) < 0)
-        succession_end(relay, error_report(&err));
-    mailbox_send(&relay->requests, message);
+        handover_end(relay, error_report(&err));
+    engine_socket_send(&relay->requests, message);
 }
 
 static void interrupt(struct relay *relay)
@@ -198,16 +198,16 @@ static void from_supervisor(struct relay *relay, struct message *message)
     else if (message_is(message, "interrupt"))
         interrupt(relay);
     else if (message_is(message, "abandon"))
-        succession_abandon(relay);
+        handover_abandon(relay);
     else if (message_is(message, "resume"))
         relay->rescue_unheard = false;
     else if (message_is(message, "memory_near"))
         host_say(&relay->host, CHANNEL_HOST, "memory_freed", message, "{\"freed\":%ju}",
                  (uintmax_t)checkpoints_relieve(&relay->checkpoints));
     else if (message_is(message, "usage_reply"))
-        mailbox_send(&relay->answers, message);
+        engine_socket_send(&relay->answers, message);
     else if (message_is(message, "guest_drop_context"))
-        mailbox_send(&relay->requests, message);
+        engine_socket_send(&relay->requests, message);
     else if (bytes_start_with(message->type, "guest_"))
         commands_handle(&relay->commands, message);
 }
@@ -242,19 +242,19 @@ static void on_host_message(void *owner, struct message *message)
     if (message->channel == CHANNEL_HOST) {
         from_supervisor(relay, message);
     } else if (message->channel == CHANNEL_STDIN) {
-        mailbox_send(&relay->answers, message);
+        engine_socket_send(&relay->answers, message);
     } else if (message->channel == CHANNEL_CONTROL && !message_is(message, "shutdown_request")) {
         refuse_control(relay, message);
     } else {
         relay->cell_sent |= message_is(message, "execute_request");
         relay->just_rescued &= !relay->cell_sent;
-        mailbox_send(&relay->requests, message);
+        engine_socket_send(&relay->requests, message);
     }
 }
 
 static void on_host_closed(void *owner, const struct error *err)
 {
-    succession_end(owner, err ? error_report(err) : 0);
+    handover_end(owner, err ? error_report(err) : 0);
 }
 
 static void on_host_drained(void *owner)
@@ -277,7 +277,7 @@ static void on_child(int fd, UNUSED short what, void *argument)
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
         if (!commands_reaped(&relay->commands, pid, process_status(status)))
-            succession_reaped(relay, pid, process_status(status));
+            handover_reaped(relay, pid, process_status(status));
     }
 }
 
@@ -291,7 +291,7 @@ static int equip_engine(struct relay *relay, int handoff, struct error *err)
     buffer_printf(&text, "%s%c", directory ? directory : "/", '\0');
     for (size_t i = 0; i < relay->host.environment.count; i++)
         buffer_printf(&text, "%s%c", relay->host.environment.items[i], '\0');
-    struct descriptors fds = {{STDIN_FILENO, relay->taps[0].inlet, relay->taps[1].inlet,
+    struct descriptors fds = {{STDIN_FILENO, relay->pipes[0].inlet, relay->pipes[1].inlet,
                                STDERR_FILENO, relay->requests.theirs, relay->answers.theirs,
                                relay->receipts[1]},
                               7};
@@ -303,13 +303,13 @@ static int equip_engine(struct relay *relay, int handoff, struct error *err)
 static int open_channels(struct relay *relay, struct error *err)
 {
     struct event_base *loop = relay->host.loop;
-    for (size_t i = 0; i < COUNT_OF(relay->taps); i++) {
-        relay->taps[i] = (struct tap){i ? "stderr" : "stdout", on_text, relay};
-        if (tap_open(&relay->taps[i], loop, err) < 0)
+    for (size_t i = 0; i < COUNT_OF(relay->pipes); i++) {
+        relay->pipes[i] = (struct output_pipe){i ? "stderr" : "stdout", on_text, relay};
+        if (output_pipe_open(&relay->pipes[i], loop, err) < 0)
             return -1;
     }
-    if (mailbox_open(&relay->requests, loop, err) < 0 ||
-        mailbox_open(&relay->answers, loop, err) < 0)
+    if (engine_socket_open(&relay->requests, loop, err) < 0 ||
+        engine_socket_open(&relay->answers, loop, err) < 0)
         return -1;
     int handoff[2] = {TEMPLATE_HANDOFF, -1};
     if (packet_pair(relay->receipts) < 0 || (relay->interpreter && packet_pair(handoff) < 0))

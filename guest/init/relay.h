@@ -29,9 +29,9 @@ enum phase {
 
 struct relay {
     struct host host;
-    struct mailbox requests, answers;
+    struct engine_socket requests, answers;
     int receipts[2]; /* ours and theirs */
-    struct tap taps[2];
+    struct output_pipe pipes[2];
     struct event *engine_readable;
     bool paused;
     struct commands commands;
@@ -64,8 +64,8 @@ void relay_catch_up(struct relay *relay);
 void relay_tell_user(struct relay *relay, const char *text);
 
 /* Acts on one of the engine's messages about checkpoints. False if it is something else. */
-bool succession_handle(struct relay *relay, struct message *message);
+bool handover_handle(struct relay *relay, struct message *message);
 
-void succession_reaped(struct relay *relay, pid_t pid, int status);
-void succession_abandon(struct relay *relay);
-void succession_end(struct relay *relay, int status);
+void handover_reaped(struct relay *relay, pid_t pid, int status);
+void handover_abandon(struct relay *relay);
+void handover_end(struct relay *relay, int status);

@@ -18,7 +18,7 @@
 #include "guest/probe/probe.h"
 
 #define FIRST_FDS 256
-#define METER_PATIENCE_MS 500
+#define METER_TIMEOUT_MS 500
 
 /* LeakSanitizer needs ptrace, which a jail refuses. */
 __attribute__((visibility("default"))) const char *__asan_default_options(void);
@@ -125,7 +125,7 @@ static bool exceed_memory(UNUSED const struct canaries *canaries)
     if (mmap(NULL, 2 * PROBE_MEMORY, PROT_READ | PROT_WRITE,
              MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0) == MAP_FAILED)
         return false;
-    poll(NULL, 0, METER_PATIENCE_MS);
+    poll(NULL, 0, METER_TIMEOUT_MS);
     return true;
 }
 

@@ -75,8 +75,8 @@ static char *fix_text(const struct machine *machine, const char *name)
 }
 
 PRINTF(5, 6)
-static void add(struct diagnosis *diagnosis, const char *topic, enum standing standing, char *fix,
-                const char *format, ...)
+static void add(struct diagnosis *diagnosis, const char *topic, enum finding_status status,
+                char *fix, const char *format, ...)
 {
     struct buffer detail = {0};
     va_list arguments;
@@ -84,7 +84,7 @@ static void add(struct diagnosis *diagnosis, const char *topic, enum standing st
     buffer_vprintf(&detail, format, arguments);
     va_end(arguments);
     *APPEND(diagnosis->findings, diagnosis->count) =
-        (struct finding){topic, standing, buffer_take(&detail), fix};
+        (struct finding){topic, status, buffer_take(&detail), fix};
 }
 
 static const char *cause_of_failure(const struct machine *machine)
@@ -114,7 +114,7 @@ void diagnose_failure(struct diagnosis *diagnosis, const struct machine *machine
     size_t size = strlen(failure->text);
     if (ends_with(failure->text, SANDBOX_ADVICE))
         size -= strlen(SANDBOX_ADVICE);
-    add(diagnosis, "jail", STANDING_FAILED,
+    add(diagnosis, "jail", FINDING_FAILED,
         fix_text(machine, failure->kind == ERROR_MACHINE ? cause_of_failure(machine) : NULL),
         "%.*s", (int)size, failure->text);
 }
@@ -134,47 +134,47 @@ static void diagnose_quotas(struct diagnosis *diagnosis, const struct machine *m
     static const struct {
         enum quota_kind kind;
         const char *topic;
-        enum standing standing; /* without a cgroup, and then what does the job */
+        enum finding_status status; /* without a cgroup, and then what does the job */
         const char *instead;
     } QUOTAS[] = {
-        {QUOTA_CPUS, "cpus", STANDING_LIMITED, "best effort: rounded up to whole processors"},
-        {QUOTA_MEMORY, "memory", STANDING_LIMITED, "best effort: polled, so it can be overshot"},
-        {QUOTA_PIDS, "pids", STANDING_OK, "enforced by RLIMIT_NPROC"},
+        {QUOTA_CPUS, "cpus", FINDING_LIMITED, "best effort: rounded up to whole processors"},
+        {QUOTA_MEMORY, "memory", FINDING_LIMITED, "best effort: polled, so it can be overshot"},
+        {QUOTA_PIDS, "pids", FINDING_OK, "enforced by RLIMIT_NPROC"},
     };
     for (size_t i = 0; i < COUNT_OF(QUOTAS); i++) {
-        bool limited = QUOTAS[i].standing == STANDING_LIMITED;
+        bool limited = QUOTAS[i].status == FINDING_LIMITED;
         if (facts.cgroups & QUOTAS[i].kind)
-            add(diagnosis, QUOTAS[i].topic, STANDING_OK, NULL, "enforced by cgroup v%d",
+            add(diagnosis, QUOTAS[i].topic, FINDING_OK, NULL, "enforced by cgroup v%d",
                 facts.cgroup_version);
         else
-            add(diagnosis, QUOTAS[i].topic, QUOTAS[i].standing,
+            add(diagnosis, QUOTAS[i].topic, QUOTAS[i].status,
                 fix_text(machine, limited ? way_to_cgroups(machine, facts) : NULL), "%s",
                 QUOTAS[i].instead);
     }
-    add(diagnosis, "disk", STANDING_OK, NULL,
+    add(diagnosis, "disk", FINDING_OK, NULL,
         "enforced for scratch space and each file; best effort for a workspace's total");
 }
 
 void diagnose_working(struct diagnosis *diagnosis, const struct machine *machine,
                       struct sandbox_facts facts)
 {
-    add(diagnosis, "jail", STANDING_OK, NULL,
-        "namespaces, read-only mounts and seccomp on Linux %s", machine->release);
-    add(diagnosis, "users", STANDING_OK, NULL, "%s",
+    add(diagnosis, "jail", FINDING_OK, NULL, "namespaces, read-only mounts and seccomp on Linux %s",
+        machine->release);
+    add(diagnosis, "users", FINDING_OK, NULL, "%s",
         facts.own_users ? "each session has a host uid of its own"
                         : "sessions share this user's uid; as root, each would have its own");
     if (facts.landlock)
-        add(diagnosis, "landlock", STANDING_OK, NULL, "version %d", facts.landlock);
+        add(diagnosis, "landlock", FINDING_OK, NULL, "version %d", facts.landlock);
     else
-        add(diagnosis, "landlock", STANDING_LIMITED, fix_text(machine, "landlock"),
+        add(diagnosis, "landlock", FINDING_LIMITED, fix_text(machine, "landlock"),
             "not available, so mounts alone guard the files");
     diagnose_quotas(diagnosis, machine, facts);
     if (*machine->core_pattern == '|' || *machine->core_pattern == '@')
-        add(diagnosis, "cores", STANDING_LIMITED, fix_text(machine, "core-pattern"),
+        add(diagnosis, "cores", FINDING_LIMITED, fix_text(machine, "core-pattern"),
             "a crashed session's memory is handed to %s, outside the jail",
             machine->core_pattern + 1);
     else
-        add(diagnosis, "cores", STANDING_OK, NULL, "a crashed session leaves no core dump");
+        add(diagnosis, "cores", FINDING_OK, NULL, "a crashed session leaves no core dump");
 }
 
 void diagnosis_free(struct diagnosis *diagnosis)

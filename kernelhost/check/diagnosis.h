@@ -21,15 +21,15 @@ struct machine {
 /* Call it before sandbox_open, which changes what the process sees. */
 void machine_inspect(struct machine *machine);
 
-enum standing {
-    STANDING_OK,
-    STANDING_LIMITED, /* jails run, with less than they could have */
-    STANDING_FAILED,
+enum finding_status {
+    FINDING_OK,
+    FINDING_LIMITED, /* jails run, with less than they could have */
+    FINDING_FAILED,
 };
 
 struct finding {
     const char *topic;
-    enum standing standing;
+    enum finding_status status;
     char *detail;
     char *fix; /* lines, or NULL */
 };

@@ -153,7 +153,7 @@ static int list_probes(struct sandbox *sandbox, struct buffer *list, struct erro
     return 0;
 }
 
-int trial_build_jail(struct sandbox *sandbox, struct error *err)
+int jail_test_build_jail(struct sandbox *sandbox, struct error *err)
 {
     AUTO_BUFFER struct buffer list = {0};
     return list_probes(sandbox, &list, err);
@@ -167,7 +167,7 @@ static bool has_outcome(int status)
 }
 
 static int try_one(struct sandbox *sandbox, const struct canaries *canaries, size_t index,
-                   struct trial_result *result, struct error *err)
+                   struct jail_test_result *result, struct error *err)
 {
     AUTO(jail_plan_free) struct jail_plan plan = {0};
     plan_probe(&plan);
@@ -191,25 +191,25 @@ static int try_one(struct sandbox *sandbox, const struct canaries *canaries, siz
     return 0;
 }
 
-int trial_run_probes(struct sandbox *sandbox, struct trial *trial, struct error *err)
+int jail_test_run_probes(struct sandbox *sandbox, struct jail_test *test, struct error *err)
 {
     AUTO(canaries_free) struct canaries canaries = {0};
     AUTO_BUFFER struct buffer list = {0};
     if (list_probes(sandbox, &list, err) < 0 || make_canaries(&canaries, err) < 0)
         return -1;
     for (struct bytes rest = buffer_view(&list), line; bytes_split(&rest, '\n', &line);) {
-        struct trial_result *result = APPEND(trial->results, trial->count);
+        struct jail_test_result *result = APPEND(test->results, test->count);
         result->description = bytes_dup(line);
-        if (try_one(sandbox, &canaries, trial->count - 1, result, err) < 0)
+        if (try_one(sandbox, &canaries, test->count - 1, result, err) < 0)
             return error_wrap(err, "cannot try to %s", result->description);
     }
     return 0;
 }
 
-void trial_free(struct trial *trial)
+void jail_test_free(struct jail_test *test)
 {
-    for (size_t i = 0; i < trial->count; i++)
-        free(trial->results[i].description);
-    free(trial->results);
-    *trial = (struct trial){0};
+    for (size_t i = 0; i < test->count; i++)
+        free(test->results[i].description);
+    free(test->results);
+    *test = (struct jail_test){0};
 }

@@ -9,19 +9,19 @@ enum verdict {
     VERDICT_BREACHED,
 };
 
-struct trial_result {
+struct jail_test_result {
     char *description;
     enum verdict verdict;
 };
 
-struct trial {
-    struct trial_result *results;
+struct jail_test {
+    struct jail_test_result *results;
     size_t count;
 };
 
 /* Builds one jail and runs a program in it to the end. */
-int trial_build_jail(struct sandbox *sandbox, struct error *err);
+int jail_test_build_jail(struct sandbox *sandbox, struct error *err);
 
 /* Fills in a zeroed trial, running each probe without a jail and then in one. */
-int trial_run_probes(struct sandbox *sandbox, struct trial *trial, struct error *err);
-void trial_free(struct trial *trial);
+int jail_test_run_probes(struct sandbox *sandbox, struct jail_test *test, struct error *err);
+void jail_test_free(struct jail_test *test);

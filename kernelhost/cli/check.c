@@ -21,10 +21,10 @@ static const struct flag FLAGS[] = {
     {0},
 };
 
-static const char *const STANDINGS[] = {
-    [STANDING_OK] = "ok",
-    [STANDING_LIMITED] = "limited",
-    [STANDING_FAILED] = "failed",
+static const char *const STATUSES[] = {
+    [FINDING_OK] = "ok",
+    [FINDING_LIMITED] = "limited",
+    [FINDING_FAILED] = "failed",
 };
 
 static const char *const VERDICTS[] = {
@@ -33,11 +33,11 @@ static const char *const VERDICTS[] = {
     [VERDICT_BREACHED] = "breached",
 };
 
-static size_t count_verdicts(const struct trial *trial, enum verdict verdict)
+static size_t count_verdicts(const struct jail_test *test, enum verdict verdict)
 {
     size_t count = 0;
-    for (size_t i = 0; i < trial->count; i++)
-        count += trial->results[i].verdict == verdict;
+    for (size_t i = 0; i < test->count; i++)
+        count += test->results[i].verdict == verdict;
     return count;
 }
 
@@ -46,7 +46,7 @@ static void print_findings(const struct diagnosis *diagnosis)
 {
     const struct finding *findings = diagnosis->findings, *end = findings + diagnosis->count;
     for (const struct finding *each = findings; each < end; each++)
-        printf("%-9s %-8s %s\n", each->topic, STANDINGS[each->standing], each->detail);
+        printf("%-9s %-8s %s\n", each->topic, STATUSES[each->status], each->detail);
     for (const struct finding *each = findings; each < end; each++) {
         if (!each->fix)
             continue;
@@ -57,32 +57,32 @@ static void print_findings(const struct diagnosis *diagnosis)
     }
 }
 
-static void print_probes(const struct trial *trial)
+static void print_probes(const struct jail_test *test)
 {
-    size_t unproven = count_verdicts(trial, VERDICT_UNPROVEN);
+    size_t unproven = count_verdicts(test, VERDICT_UNPROVEN);
     puts("\nFrom inside a jail, a probe tried to:");
-    for (size_t i = 0; i < trial->count; i++)
-        printf("  %-46s %s\n", trial->results[i].description, VERDICTS[trial->results[i].verdict]);
-    printf("\n%zu held, %zu breached", count_verdicts(trial, VERDICT_HELD),
-           count_verdicts(trial, VERDICT_BREACHED));
+    for (size_t i = 0; i < test->count; i++)
+        printf("  %-46s %s\n", test->results[i].description, VERDICTS[test->results[i].verdict]);
+    printf("\n%zu held, %zu breached", count_verdicts(test, VERDICT_HELD),
+           count_verdicts(test, VERDICT_BREACHED));
     if (unproven)
         printf(", %zu unproven (this machine stops those even without a jail)", unproven);
     puts(".");
 }
 
-static void print_json(const struct diagnosis *diagnosis, const struct trial *trial, int status)
+static void print_json(const struct diagnosis *diagnosis, const struct jail_test *test, int status)
 {
-    json_t *findings = json_object(), *probes = trial->count ? json_array() : NULL;
+    json_t *findings = json_object(), *probes = test->count ? json_array() : NULL;
     for (size_t i = 0; i < diagnosis->count; i++) {
         const struct finding *finding = &diagnosis->findings[i];
         json_object_set_new(findings, finding->topic,
-                            json_pack("{ss so so?}", "status", STANDINGS[finding->standing],
-                                      "detail", tree_text(bytes_of(finding->detail)), "fix",
+                            json_pack("{ss so so?}", "status", STATUSES[finding->status], "detail",
+                                      tree_text(bytes_of(finding->detail)), "fix",
                                       finding->fix ? tree_text(bytes_of(finding->fix)) : NULL));
     }
-    for (size_t i = 0; i < trial->count; i++)
-        json_array_append_new(probes, json_pack("{ss ss}", "probe", trial->results[i].description,
-                                                "verdict", VERDICTS[trial->results[i].verdict]));
+    for (size_t i = 0; i < test->count; i++)
+        json_array_append_new(probes, json_pack("{ss ss}", "probe", test->results[i].description,
+                                                "verdict", VERDICTS[test->results[i].verdict]));
     AUTO_JSON json_t *report = json_pack("{si sb so so*}", "version", REPORT_VERSION, "ok",
                                          status == 0, "findings", findings, "probes", probes);
     json_dumpf(report, stdout, JSON_INDENT(2));
@@ -92,31 +92,31 @@ static void print_json(const struct diagnosis *diagnosis, const struct trial *tr
 static int check(const struct arguments *arguments, struct error *err)
 {
     AUTO(diagnosis_free) struct diagnosis diagnosis = {0};
-    AUTO(trial_free) struct trial trial = {0};
+    AUTO(jail_test_free) struct jail_test test = {0};
     struct machine machine;
     machine_inspect(&machine);
 
     AUTO(sandbox_close) struct sandbox *sandbox = sandbox_open(arguments->cgroup, err);
     if (!sandbox && err->kind == ERROR_USAGE)
         return -1;
-    bool works = sandbox && trial_build_jail(sandbox, err) == 0;
+    bool works = sandbox && jail_test_build_jail(sandbox, err) == 0;
     if (works)
         diagnose_working(&diagnosis, &machine, sandbox_describe(sandbox));
     else
         diagnose_failure(&diagnosis, &machine, err);
-    if (works && arguments->probe && trial_run_probes(sandbox, &trial, err) < 0)
+    if (works && arguments->probe && jail_test_run_probes(sandbox, &test, err) < 0)
         return -1;
 
-    int status = !works                                     ? ERROR_MACHINE
-                 : count_verdicts(&trial, VERDICT_BREACHED) ? ERROR_FAILED
-                                                            : 0;
+    int status = !works                                    ? ERROR_MACHINE
+                 : count_verdicts(&test, VERDICT_BREACHED) ? ERROR_FAILED
+                                                           : 0;
     if (arguments->json) {
-        print_json(&diagnosis, &trial, status);
+        print_json(&diagnosis, &test, status);
         return status;
     }
     print_findings(&diagnosis);
-    if (trial.count)
-        print_probes(&trial);
+    if (test.count)
+        print_probes(&test);
     return status;
 }
 

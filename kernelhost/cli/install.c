@@ -89,23 +89,23 @@ static int describe_local(struct choices *choices, struct strings *argv, json_t 
     AUTO_PROFILE struct profile profile = {0};
     if (load_without_secrets(choices, &profile, err) < 0)
         return -1;
-    AUTO(recipe_free) struct recipe *recipe = recipe_new(&profile, err);
-    if (!recipe)
+    AUTO(resolved_profile_free) struct resolved_profile *resolved = profile_resolve(&profile, err);
+    if (!resolved)
         return -1;
     if (choices->config || choices->profile)
         add_flag(argv, "config", profile.config);
     add_flag(argv, "profile", choices->profile);
     /* What was looked up is recorded, as Jupyter's PATH differs. What the file says may change. */
     if (json_object_get(choices->options, "kernel"))
-        add_flag(argv, "kernel", recipe->spec_folder);
+        add_flag(argv, "kernel", resolved->spec_folder);
     else if (json_object_get(choices->options, "python") || (!profile.python && !profile.kernel))
-        add_flag(argv, "python", recipe->installation.program);
+        add_flag(argv, "python", resolved->installation.program);
     add_options(argv, choices->options);
 
-    bool debugs = recipe->engine == ENGINE_BRIDGE &&
-                  scan_bool(scan_get(bytes_of(recipe->spec_metadata), "debugger"), false);
+    bool debugs = resolved->engine == ENGINE_BRIDGE &&
+                  scan_bool(scan_get(bytes_of(resolved->spec_metadata), "debugger"), false);
     json_object_set_new(json_object_get(spec, "metadata"), "debugger", json_boolean(debugs));
-    return json_object_set_new(spec, "language", json_string(recipe->language));
+    return json_object_set_new(spec, "language", json_string(resolved->language));
 }
 
 static int describe_remote(const struct arguments *arguments, const struct choices *choices,

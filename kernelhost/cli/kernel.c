@@ -20,7 +20,7 @@
 
 struct arguments {
     const char *connection_file;
-    struct remote_wish remote;
+    struct remote_options remote;
 };
 
 static const struct flag FLAGS[] = {
@@ -100,7 +100,7 @@ static int attend(struct session *session, int signals)
 }
 
 /* The relay gives up root, and we need it to remove the socket files; so it is a child. */
-static int start_remote(struct zeromq_binding *binding, const struct remote_wish *wish,
+static int start_remote(struct zeromq_binding *binding, const struct remote_options *options,
                         struct session *relay, struct error *err)
 {
     *relay = (struct session){.socket = -1, .keeper = fork()};
@@ -113,7 +113,7 @@ static int start_remote(struct zeromq_binding *binding, const struct remote_wish
     signal(SIGINT, SIG_IGN);
     sigprocmask(SIG_SETMASK, &none, NULL);
     bool restarting = false;
-    if (remote_kernel_run(binding, wish, &restarting, err) < 0)
+    if (remote_kernel_run(binding, options, &restarting, err) < 0)
         _exit(error_report(err));
     _exit(restarting ? SESSION_RESTARTING : 0);
 }
@@ -123,15 +123,15 @@ static int start_local(struct zeromq_binding *binding, const struct choices *cho
                        const struct error *failure, struct session *session, struct error *err)
 {
     AUTO_PROFILE struct profile profile = {0};
-    AUTO(recipe_free) struct recipe *recipe = NULL;
+    AUTO(resolved_profile_free) struct resolved_profile *resolved = NULL;
     struct workspace_choice place = {0};
     struct error problem;
     if (!failure && (profile_load(choices, USE_PERSONAL, &profile, &problem) < 0 ||
                      place_workspace(&profile, ".", &place, &problem) < 0 ||
-                     !(recipe = recipe_new(&profile, &problem))))
+                     !(resolved = profile_resolve(&profile, &problem))))
         failure = &problem;
 
-    struct session_setup setup = {recipe, place.workspace, place.notice, .binding = binding,
+    struct session_setup setup = {resolved, place.workspace, place.notice, .binding = binding,
                                   .failure = failure};
     const char *notebook = getenv("JPY_SESSION_NAME");
     if (notebook)
@@ -143,7 +143,7 @@ static int start_local(struct zeromq_binding *binding, const struct choices *cho
     return result;
 }
 
-static int check_remote(const struct remote_wish *remote, const struct choices *choices,
+static int check_remote(const struct remote_options *remote, const struct choices *choices,
                         struct error *err)
 {
     if (remote->session && !remote->server)

@@ -30,15 +30,15 @@ COMMAND(mcp) = {
 static int serve_here(const struct choices *choices, struct error *err)
 {
     AUTO_PROFILE struct profile profile = {0};
-    AUTO(recipe_free) struct recipe *recipe = NULL;
+    AUTO(resolved_profile_free) struct resolved_profile *resolved = NULL;
     if (profile_load(choices, USE_SERVER, &profile, err) < 0 ||
-        !(recipe = recipe_new(&profile, err)))
+        !(resolved = profile_resolve(&profile, err)))
         return -1;
     AUTO(settings_free) struct settings settings = settings_default();
     settings.temporary = true;
     settings.stock = 1; /* for the first call */
     settings.drain = 0; /* nobody is left to read a result */
-    AUTO(gateway_close) struct gateway *gateway = gateway_open(&settings, &recipe, 1, err);
+    AUTO(gateway_close) struct gateway *gateway = gateway_open(&settings, &resolved, 1, err);
     if (!gateway)
         return -1;
     mcp_serve_stdio(gateway);

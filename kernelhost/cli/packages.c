@@ -54,8 +54,8 @@ static int list_packages(int argc, char **argv, struct error *err)
     /* This is how a profile that has drifted is pinned afresh, so only a --pin given here holds. */
     if (!json_object_get(choices.options, "pin"))
         free_pointer(&profile.pin);
-    AUTO(recipe_free) struct recipe *recipe = recipe_new(&profile, err);
-    AUTO_JSON json_t *inventory = recipe ? inventory_take(recipe, err) : NULL;
+    AUTO(resolved_profile_free) struct resolved_profile *resolved = profile_resolve(&profile, err);
+    AUTO_JSON json_t *inventory = resolved ? inventory_take(resolved, err) : NULL;
     if (!inventory)
         return -1;
     pin_remember(inventory);

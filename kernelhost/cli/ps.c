@@ -33,25 +33,25 @@ COMMAND(ps) = {
 static json_t *describe(const struct state *state, const struct record *record)
 {
     struct error err;
-    AUTO_MESSAGE struct message *reply = roll_describe(state, record, &err);
+    AUTO_MESSAGE struct message *reply = running_sessions_describe(state, record, &err);
     AUTO_JSON json_t *live = reply ? tree_parse(reply->parts[PART_CONTENT], &err) : NULL;
     json_t *described = record_describe(record, live, "unknown");
     json_object_set_new(described, "tenant", json_string(record->tenant));
     return described;
 }
 
-static void print_table(const struct roll *roll, const json_t *sessions)
+static void print_table(const struct running_sessions *running, const json_t *sessions)
 {
     int tenants = strlen("TENANT"), names = strlen("SESSION");
-    for (size_t i = 0; i < roll->count; i++) {
-        tenants = MAX(tenants, (int)strlen(roll->records[i].tenant));
-        names = MAX(names, (int)strlen(roll->records[i].name));
+    for (size_t i = 0; i < running->count; i++) {
+        tenants = MAX(tenants, (int)strlen(running->records[i].tenant));
+        names = MAX(names, (int)strlen(running->records[i].name));
     }
     printf(ROW, tenants, "TENANT", names, "SESSION", "STATUS", "MEMORY", "CPU", "DISK", "PIDS",
            "AGE");
     bool polled = false;
-    for (size_t i = 0; i < roll->count; i++) {
-        const struct record *record = &roll->records[i];
+    for (size_t i = 0; i < running->count; i++) {
+        const struct record *record = &running->records[i];
         const json_t *session = json_array_get(sessions, i);
         double memory = 0, cpu = 0, disk = 0, pids = 0;
         json_unpack(json_object_get(session, "usage"), "{s?F s?F s?F s?F}", "memory", &memory,
@@ -80,17 +80,17 @@ static int ps_main(int argc, char **argv)
     if (command_parse(&ps_command, argc, argv, &arguments, NULL, &err) < 0)
         return error_report(&err);
     AUTO_STATE struct state *state = state_enter(arguments.state, false, &err);
-    AUTO(roll_free) struct roll roll = {0};
-    if (!state || roll_call(state, &roll, &err) < 0)
+    AUTO(running_sessions_free) struct running_sessions running = {0};
+    if (!state || running_sessions_find(state, &running, &err) < 0)
         return error_report(&err);
     AUTO_JSON json_t *sessions = json_array();
-    for (size_t i = 0; i < roll.count; i++)
-        json_array_append_new(sessions, describe(state, &roll.records[i]));
+    for (size_t i = 0; i < running.count; i++)
+        json_array_append_new(sessions, describe(state, &running.records[i]));
     if (arguments.json) {
         json_dumpf(sessions, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
         putchar('\n');
     } else {
-        print_table(&roll, sessions);
+        print_table(&running, sessions);
     }
     return 0;
 }

@@ -31,14 +31,14 @@ struct run {
     struct arguments arguments;
     struct choices choices;
     struct profile profile;
-    struct recipe *recipe;
+    struct resolved_profile *resolved;
     struct workspace_choice place;
     struct notebook *notebook;
     struct buffer parameters;
     char *output, *title;
     struct destination destination;
     struct job_result result;
-    struct attestation *attestation;
+    struct run_receipt *receipt;
 };
 
 #define AT(member) offsetof(struct arguments, member)
@@ -87,7 +87,7 @@ static void run_free(struct run *run)
     strings_free(&run->arguments.parameters);
     strings_free(&run->arguments.raw_parameters);
     choices_free(&run->choices);
-    recipe_free(&run->recipe);
+    resolved_profile_free(&run->resolved);
     profile_free(&run->profile);
     free(run->place.workspace);
     free(run->place.notice);
@@ -97,7 +97,7 @@ static void run_free(struct run *run)
     free(run->title);
     close_fd(&run->destination.fd);
     job_result_free(&run->result);
-    attestation_free(&run->attestation);
+    run_receipt_free(&run->receipt);
 }
 
 static const char *extension_of(const char *path)
@@ -170,7 +170,7 @@ static int apply_parameters(struct run *run, struct error *err)
     set_parameters(&run->parameters, &arguments->raw_parameters, true);
     if (!run->parameters.size)
         return 0;
-    if (parameters_inject(run->notebook, buffer_view(&run->parameters), run->recipe->language,
+    if (parameters_inject(run->notebook, buffer_view(&run->parameters), run->resolved->language,
                           err) < 0)
         return -1;
     warn_of_strangers(run->notebook, buffer_view(&run->parameters));
@@ -207,8 +207,8 @@ static int choose_kernel(struct run *run, struct error *err)
                                "the notebook names no usable kernel; choose one with --kernel");
         run->profile.kernel = TAKE(name);
     }
-    run->recipe = recipe_new(&run->profile, err);
-    return run->recipe ? 0 : -1;
+    run->resolved = profile_resolve(&run->profile, err);
+    return run->resolved ? 0 : -1;
 }
 
 static int prepare(struct run *run, struct error *err)
@@ -239,12 +239,12 @@ static int execute(struct run *run, struct account account, struct error *err)
     };
     if (run->place.notice)
         log_warning(NULL, "%s", run->place.notice);
-    if (arguments->receipt && !(run->attestation = attestation_begin(
-                                    arguments->receipt, run->recipe, run->place.workspace, err)))
+    if (arguments->receipt && !(run->receipt = run_receipt_begin(arguments->receipt, run->resolved,
+                                                                 run->place.workspace, err)))
         return -1;
-    const struct session_setup setup = {.recipe = run->recipe,
+    const struct session_setup setup = {.resolved = run->resolved,
                                         .workspace = run->place.workspace,
-                                        .journal = attestation_journal(run->attestation)};
+                                        .journal = run_receipt_journal(run->receipt)};
     struct session session;
     if (session_start(&setup, &session, err) < 0)
         return -1;
@@ -265,7 +265,7 @@ static int run_main(int argc, char **argv)
     if (!run.result.content.data)
         return run.result.status;
     if (destination_write(&run.destination, run.result.content, &err) < 0 ||
-        (run.attestation && attestation_write(run.attestation, &err) < 0))
+        (run.receipt && run_receipt_write(run.receipt, &err) < 0))
         return error_report(&err);
 
     const char *place = same(run.output, "-") ? "standard output" : run.output;

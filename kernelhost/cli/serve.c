@@ -94,10 +94,10 @@ static int configure(int argc, char **argv, struct config *config, struct settin
     return settings_check(settings, err);
 }
 
-static int serve(const struct settings *settings, struct recipe *const *recipes, size_t count,
-                 struct error *err)
+static int serve(const struct settings *settings, struct resolved_profile *const *profiles,
+                 size_t count, struct error *err)
 {
-    AUTO(gateway_close) struct gateway *gateway = gateway_open(settings, recipes, count, err);
+    AUTO(gateway_close) struct gateway *gateway = gateway_open(settings, profiles, count, err);
     if (!gateway)
         return -1;
     if (!settings->first_token)
@@ -116,15 +116,16 @@ static int serve_main(int argc, char **argv)
     if (configure(argc, argv, &config, &settings, &err) < 0)
         return error_report(&err);
 
-    AUTO_FREE struct recipe **recipes = xcalloc(config.profile_count, sizeof(struct recipe *));
+    AUTO_FREE struct resolved_profile **profiles =
+        xcalloc(config.profile_count, sizeof(struct resolved_profile *));
     size_t count = 0;
     while (count < config.profile_count &&
-           (recipes[count] = recipe_new(&config.profiles[count], &err)))
+           (profiles[count] = profile_resolve(&config.profiles[count], &err)))
         count++;
     int result = count == config.profile_count
-                     ? serve(&settings, recipes, count, &err)
+                     ? serve(&settings, profiles, count, &err)
                      : error_wrap(&err, "profile \"%s\"", config.profiles[count].name);
     while (count)
-        recipe_free(&recipes[--count]);
+        resolved_profile_free(&profiles[--count]);
     return result < 0 ? error_report(&err) : 0;
 }

@@ -41,11 +41,12 @@ static bool is_meant(const struct arguments *arguments, const struct record *rec
             same(arguments->session, record->name));
 }
 
-static int check(const struct arguments *arguments, const struct roll *roll, struct error *err)
+static int check(const struct arguments *arguments, const struct running_sessions *running,
+                 struct error *err)
 {
     size_t count = 0;
-    for (size_t i = 0; i < roll->count; i++)
-        count += is_meant(arguments, &roll->records[i]);
+    for (size_t i = 0; i < running->count; i++)
+        count += is_meant(arguments, &running->records[i]);
     if (arguments->all || count == 1)
         return 0;
     if (count == 0)
@@ -65,16 +66,18 @@ static int stop_main(int argc, char **argv)
         return error_report(&err);
     AUTO_STATE struct state *state = state_enter(arguments.state, false, &err);
     AUTO(audit_close) struct audit *audit = state ? audit_open(state->root, &err) : NULL;
-    AUTO(roll_free) struct roll roll = {0};
-    if (!audit || roll_call(state, &roll, &err) < 0 || check(&arguments, &roll, &err) < 0)
+    AUTO(running_sessions_free) struct running_sessions running = {0};
+    if (!audit || running_sessions_find(state, &running, &err) < 0 ||
+        check(&arguments, &running, &err) < 0)
         return error_report(&err);
 
     int status = 0;
-    for (const struct record *record = roll.records; record < roll.records + roll.count; record++) {
+    for (const struct record *record = running.records; record < running.records + running.count;
+         record++) {
         if (!is_meant(&arguments, record))
             continue;
         audit_write(audit, "session_stopped", NULL, record, NULL);
-        if (roll_stop(state, record, &err) < 0)
+        if (running_sessions_stop(state, record, &err) < 0)
             status = error_report(&err);
         else
             printf("stopped %s (tenant %s)\n", record->name, record->tenant);

@@ -96,7 +96,7 @@ static int verify_main(int argc, char **argv)
     if (command_parse(&verify_command, argc, argv, &arguments, NULL, &err) < 0)
         return error_report(&err);
     AUTO_JSON json_t *receipt =
-        notary_verify(arguments.receipt, &arguments.keys, arguments.state, &err);
+        receipt_verify(arguments.receipt, &arguments.keys, arguments.state, &err);
     if (receipt && !arguments.json)
         print_summary(receipt);
     fflush(stdout);

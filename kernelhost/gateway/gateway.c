@@ -21,9 +21,9 @@
 #include "sandbox/privilege.h"
 
 #define MAX_TOKEN_FILE KIB
-#define TICK 0.01          /* between looks at what a stopping server still waits for */
-#define JAIL_PATIENCE 20.0 /* for sessions that were told to stop */
-#define REPLY_PATIENCE 2.0 /* for clients to take their last replies */
+#define TICK 0.01         /* between looks at what a stopping server still waits for */
+#define JAIL_TIMEOUT 20.0 /* for sessions that were told to stop */
+#define REPLY_TIMEOUT 2.0 /* for clients to take their last replies */
 
 static void on_token_ended(void *context, const struct token *token)
 {
@@ -32,7 +32,7 @@ static void on_token_ended(void *context, const struct token *token)
         audit_write(gateway->audit, "token_expired", token, NULL, NULL);
     if (gateway->http)
         http_cut(gateway->http, token);
-    registry_each(gateway, hosted_review_connections);
+    registry_each(gateway, session_review_grants);
 }
 
 static char *first_secret(const struct gateway *gateway, struct error *err)
@@ -84,12 +84,12 @@ static struct state *open_state(const struct settings *settings, struct error *e
 static int take_inventories(struct gateway *gateway, struct error *err)
 {
     gateway->inventories = json_object();
-    for (size_t i = 0; i < gateway->recipe_count; i++) {
-        const struct recipe *recipe = gateway->recipes[i];
-        json_t *inventory = inventory_take(recipe, err);
+    for (size_t i = 0; i < gateway->profile_count; i++) {
+        const struct resolved_profile *resolved = gateway->profiles[i];
+        json_t *inventory = inventory_take(resolved, err);
         if (!inventory)
-            return error_wrap(err, "cannot list the packages of \"%s\"", recipe->profile->name);
-        json_object_set_new(gateway->inventories, recipe->profile->name, inventory);
+            return error_wrap(err, "cannot list the packages of \"%s\"", resolved->profile->name);
+        json_object_set_new(gateway->inventories, resolved->profile->name, inventory);
     }
     return 0;
 }
@@ -102,13 +102,14 @@ static int open_privileged(struct gateway *gateway, struct error *err)
     if (!gateway->state || state_lock(gateway->state, err) < 0)
         return -1;
     AUTO_FREE char *root = xasprintf("%s/" STATE_SESSIONS, gateway->state->path);
-    gateway->launcher = launcher_start(gateway->recipes, gateway->recipe_count, root, err);
+    gateway->launcher = launcher_start(gateway->profiles, gateway->profile_count, root, err);
     if (!gateway->launcher || take_inventories(gateway, err) < 0)
         return -1;
 
     /* After the fork, so that no other process ever holds the port or the key. */
-    if (gateway->settings->listen && (!(gateway->http = http_open(gateway, err)) ||
-                                      !(gateway->notary = notary_open(gateway->state->root, err))))
+    if (gateway->settings->listen &&
+        (!(gateway->http = http_open(gateway, err)) ||
+         !(gateway->signing_key = signing_key_open(gateway->state->root, err))))
         return -1;
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
@@ -145,20 +146,21 @@ static int open_unprivileged(struct gateway *gateway, struct error *err)
         !(gateway->tokens = tokens_new(gateway->loop, on_token_ended, gateway, err)) ||
         tokens_watch(gateway->tokens, gateway->state->tokens, ".", err) < 0 ||
         (shared && tokens_watch(gateway->tokens, AT_FDCWD, shared, err) < 0) ||
-        !(gateway->workers = workers_new(gateway->loop, err)) ||
+        !(gateway->workers = thread_pool_new(gateway->loop, err)) ||
         !(gateway->registry = registry_open(gateway, err)) ||
         (gateway->http && http_start(gateway->http, err) < 0))
         return -1;
-    gateway->stock = stock_new(gateway);
+    gateway->stock = warm_pool_new(gateway);
     audit_write(gateway->audit, "server_started", NULL, NULL, NULL);
     return 0;
 }
 
-struct gateway *gateway_open(const struct settings *settings, struct recipe *const *recipes,
-                             size_t count, struct error *err)
+struct gateway *gateway_open(const struct settings *settings,
+                             struct resolved_profile *const *profiles, size_t count,
+                             struct error *err)
 {
     struct gateway *gateway = xmalloc(sizeof *gateway);
-    *gateway = (struct gateway){settings, recipes, count, .started = clock_wall()};
+    *gateway = (struct gateway){settings, profiles, count, .started = clock_wall()};
     if (open_privileged(gateway, err) < 0 || open_unprivileged(gateway, err) < 0)
         gateway_close(&gateway);
     return gateway;
@@ -189,16 +191,16 @@ static bool has_replies(const struct gateway *gateway)
 
 static bool has_work(const struct gateway *gateway)
 {
-    const struct hosted *session;
+    const struct gateway_session *session;
     LIST_FOREACH (session, &gateway->linked, linked)
-        if (session->state == HOSTED_BUSY && !gateway->settings->keep_sessions)
+        if (session->state == SESSION_BUSY && !gateway->settings->keep_sessions)
             return true;
     return has_replies(gateway);
 }
 
 static bool has_jails(const struct gateway *gateway)
 {
-    const struct hosted *session;
+    const struct gateway_session *session;
     LIST_FOREACH (session, &gateway->linked, linked)
         if (session->deleted || !gateway->settings->keep_sessions)
             return true;
@@ -219,7 +221,7 @@ static void cut_clients(struct gateway *gateway)
 {
     if (gateway->http)
         http_cut(gateway->http, NULL);
-    run_while(gateway, has_replies, &(double){clock_now() + REPLY_PATIENCE});
+    run_while(gateway, has_replies, &(double){clock_now() + REPLY_TIMEOUT});
 }
 
 void gateway_run(struct gateway *gateway)
@@ -227,13 +229,13 @@ void gateway_run(struct gateway *gateway)
     footprint_shed();
     while (!gateway->stopping)
         event_base_dispatch(gateway->loop);
-    stock_close(gateway->stock);
+    warm_pool_close(gateway->stock);
     run_while(gateway, has_work, &gateway->drained);
     if (!gateway->settings->keep_sessions)
-        registry_each(gateway, hosted_stop);
-    run_while(gateway, has_jails, &(double){clock_now() + JAIL_PATIENCE});
+        registry_each(gateway, session_stop);
+    run_while(gateway, has_jails, &(double){clock_now() + JAIL_TIMEOUT});
     if (!gateway->settings->keep_sessions)
-        run_while(gateway, has_replies, &(double){clock_now() + REPLY_PATIENCE});
+        run_while(gateway, has_replies, &(double){clock_now() + REPLY_TIMEOUT});
     cut_clients(gateway);
     audit_write(gateway->audit, "server_stopped", NULL, NULL, NULL);
 }
@@ -244,18 +246,18 @@ void gateway_close(struct gateway **variable)
     if (!gateway)
         return;
     gateway->stopping = true;
-    stock_close(gateway->stock);
+    warm_pool_close(gateway->stock);
     while (!LIST_EMPTY(&gateway->linked))
-        hosted_let_go(LIST_FIRST(&gateway->linked));
+        session_drop_link(LIST_FIRST(&gateway->linked));
     launcher_stop(&gateway->launcher);
-    workers_free(&gateway->workers);
+    thread_pool_free(&gateway->workers);
     http_close(&gateway->http);
-    stock_free(&gateway->stock);
+    warm_pool_free(&gateway->stock);
     registry_close(&gateway->registry);
     tokens_free(&gateway->tokens);
     tenants_free(&gateway->tenants);
     json_decref(gateway->inventories);
-    notary_close(&gateway->notary);
+    signing_key_close(&gateway->signing_key);
     audit_close(&gateway->audit);
     for (size_t i = 0; gateway->loop && i < COUNT_OF(gateway->signals); i++)
         event_free(gateway->signals[i]);

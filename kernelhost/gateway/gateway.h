@@ -22,8 +22,8 @@
 
 struct gateway {
     const struct settings *settings;
-    struct recipe *const *recipes; /* one for each profile; the first is the default */
-    size_t recipe_count;
+    struct resolved_profile *const *profiles; /* one for each profile; the first is the default */
+    size_t profile_count;
     json_t
         *inventories; /* by profile name, as kernelhost/profile/installation/packages.h has them */
     double started;   /* wall time */
@@ -34,23 +34,24 @@ struct gateway {
     struct event *signals[3];
     struct state *state;
     struct launcher *launcher;
-    struct notary *notary; /* NULL without a listener */
-    struct workers *workers;
+    struct signing_key *signing_key; /* NULL without a listener */
+    struct thread_pool *workers;
     struct audit *audit;
     struct tokens *tokens;
     struct tenants *tenants;
     struct registry *registry;
-    struct stock *stock;
-    LIST_HEAD(, hosted) linked; /* all that run: in use, in stock or deleted */
-    struct http *http;          /* NULL without a listener */
+    struct warm_pool *stock;
+    LIST_HEAD(, gateway_session) linked; /* all that run: in use, in stock or deleted */
+    struct http *http;                   /* NULL without a listener */
 };
 
 /*
  * Forks and then gives up root, so call it while the process has one thread. Both arguments are
  * borrowed until gateway_close.
  */
-struct gateway *gateway_open(const struct settings *settings, struct recipe *const *recipes,
-                             size_t count, struct error *err);
+struct gateway *gateway_open(const struct settings *settings,
+                             struct resolved_profile *const *profiles, size_t count,
+                             struct error *err);
 
 /* Runs the loop until SIGTERM, SIGINT or gateway_stop, and then until the sessions have ended. */
 void gateway_run(struct gateway *gateway);

@@ -27,19 +27,19 @@ static void observe(struct histogram *histogram, double seconds)
     histogram->sum += seconds;
 }
 
-void tally_request(struct tally *tally, unsigned status, double seconds)
+void count_request(struct counters *counters, unsigned status, double seconds)
 {
-    tally->requests[(status / 100 - 1) % STATUS_CLASSES]++;
-    observe(&tally->request_seconds, seconds);
+    counters->requests[(status / 100 - 1) % STATUS_CLASSES]++;
+    observe(&counters->request_seconds, seconds);
 }
 
-void tally_cell(struct tally *tally, struct bytes verdict)
+void count_cell(struct counters *counters, struct bytes verdict)
 {
     struct bytes status = scan_get(verdict, "status"), usage = scan_get(verdict, "usage");
     for (size_t i = 0; i < OUTCOME_COUNT; i++)
-        tally->outcomes[i] += scan_equals(status, OUTCOMES[i]);
-    observe(&tally->cell_seconds, scan_number(scan_get(usage, "wall_ms"), 0) / 1e3);
-    tally->cpu_seconds += scan_number(scan_get(usage, "cpu_ms"), 0) / 1e3;
+        counters->outcomes[i] += scan_equals(status, OUTCOMES[i]);
+    observe(&counters->cell_seconds, scan_number(scan_get(usage, "wall_ms"), 0) / 1e3);
+    counters->cpu_seconds += scan_number(scan_get(usage, "cpu_ms"), 0) / 1e3;
 }
 
 /* One tenant's part of one family. Tenants' names need no escaping. */
@@ -78,19 +78,19 @@ static void spread(const struct series *series, const struct histogram *histogra
 
 static void sessions(const struct series *series)
 {
-    double counts[HOSTED_BUSY + 1] = {0};
-    const struct hosted *session;
+    double counts[SESSION_BUSY + 1] = {0};
+    const struct gateway_session *session;
     TAILQ_FOREACH (session, &series->tenant->sessions, peers)
         counts[session->state]++;
-    for (enum hosted_state state = 0; state <= HOSTED_BUSY; state++)
-        labelled(series, "", "status", hosted_state_name(&(struct hosted){.state = state}),
-                 counts[state]);
+    for (enum session_status state = 0; state <= SESSION_BUSY; state++)
+        labelled(series, "", "status",
+                 session_status_name(&(struct gateway_session){.state = state}), counts[state]);
 }
 
 static void used(const struct series *series, const char *resource)
 {
     double sum = 0;
-    const struct hosted *session;
+    const struct gateway_session *session;
     TAILQ_FOREACH (session, &series->tenant->sessions, peers)
         sum +=
             scan_number(scan_get(scan_get(bytes_of(session->description), "usage"), resource), 0);
@@ -109,46 +109,46 @@ static void disk_used(const struct series *series)
 
 static void memory_reserved(const struct series *series)
 {
-    sample(series, (double)series->tenant->budget.memory);
+    sample(series, (double)series->tenant->usage.memory);
 }
 
 static void sessions_created(const struct series *series)
 {
-    sample(series, (double)series->tenant->tally.sessions_created);
+    sample(series, (double)series->tenant->counters.sessions_created);
 }
 
 static void executions(const struct series *series)
 {
     for (size_t i = 0; i < OUTCOME_COUNT; i++)
-        labelled(series, "", "status", OUTCOMES[i], (double)series->tenant->tally.outcomes[i]);
+        labelled(series, "", "status", OUTCOMES[i], (double)series->tenant->counters.outcomes[i]);
 }
 
 static void execution_seconds(const struct series *series)
 {
-    spread(series, &series->tenant->tally.cell_seconds);
+    spread(series, &series->tenant->counters.cell_seconds);
 }
 
 static void cpu_seconds(const struct series *series)
 {
-    sample(series, series->tenant->tally.cpu_seconds);
+    sample(series, series->tenant->counters.cpu_seconds);
 }
 
 static void file_bytes(const struct series *series)
 {
-    labelled(series, "", "direction", "upload", (double)series->tenant->tally.uploaded);
-    labelled(series, "", "direction", "download", (double)series->tenant->tally.downloaded);
+    labelled(series, "", "direction", "upload", (double)series->tenant->counters.uploaded);
+    labelled(series, "", "direction", "download", (double)series->tenant->counters.downloaded);
 }
 
 static void requests(const struct series *series)
 {
     for (size_t i = 0; i < STATUS_CLASSES; i++)
         labelled(series, "", "code", (char[]){(char)('1' + i), 'x', 'x', '\0'},
-                 (double)series->tenant->tally.requests[i]);
+                 (double)series->tenant->counters.requests[i]);
 }
 
 static void request_seconds(const struct series *series)
 {
-    spread(series, &series->tenant->tally.request_seconds);
+    spread(series, &series->tenant->counters.request_seconds);
 }
 
 static const struct family {
@@ -181,7 +181,7 @@ static void render_server(struct buffer *out, const struct gateway *gateway)
     buffer_printf(out, "kernelhost_start_time_seconds{version=\"" KERNELHOST_VERSION "\"} %.3f\n",
                   gateway->started);
     introduce(out, "sessions_ready", "gauge", "Unused sessions that are ready to be given out.");
-    buffer_printf(out, "kernelhost_sessions_ready %zu\n", stock_ready(gateway->stock));
+    buffer_printf(out, "kernelhost_sessions_ready %zu\n", warm_pool_ready(gateway->stock));
     introduce(out, "http_anonymous_refusals_total", "counter", "Refusals that had no valid token.");
     const uint64_t *counts = gateway->tenants->strangers.requests;
     buffer_printf(out, "kernelhost_http_anonymous_refusals_total %" PRIu64 "\n",

@@ -12,7 +12,7 @@ struct histogram {
     double sum;
 };
 
-struct tally {
+struct counters {
     uint64_t requests[STATUS_CLASSES];
     uint64_t outcomes[OUTCOME_COUNT];
     struct histogram request_seconds, cell_seconds;
@@ -20,10 +20,10 @@ struct tally {
     uint64_t sessions_created, uploaded, downloaded;
 };
 
-void tally_request(struct tally *tally, unsigned status, double seconds);
+void count_request(struct counters *counters, unsigned status, double seconds);
 
 /* `verdict` is an execute_reply's metadata.kernelhost. */
-void tally_cell(struct tally *tally, struct bytes verdict);
+void count_cell(struct counters *counters, struct bytes verdict);
 
 struct gateway;
 struct token;

@@ -43,9 +43,9 @@ static const struct key SERVER_KEYS[MAX_KEYS] = {
 };
 
 static const struct key TENANT_KEYS[MAX_KEYS] = {
-    {"max-sessions", offsetof(struct allowance, sessions), KIND_MEASURE, MEASURE_COUNT},
-    {"max-memory", offsetof(struct allowance, memory), KIND_MEASURE, MEASURE_SIZE},
-    {"max-rate", offsetof(struct allowance, rate), KIND_MEASURE, MEASURE_NUMBER},
+    {"max-sessions", offsetof(struct tenant_limits, sessions), KIND_MEASURE, MEASURE_COUNT},
+    {"max-memory", offsetof(struct tenant_limits, memory), KIND_MEASURE, MEASURE_SIZE},
+    {"max-rate", offsetof(struct tenant_limits, rate), KIND_MEASURE, MEASURE_NUMBER},
 };
 
 struct settings settings_default(void)
@@ -111,7 +111,7 @@ int settings_read_tenants(struct settings *settings, json_t *tenants, struct err
             return error_usage(err, "\"%s\" cannot name a tenant; use " NAME_RULE, name);
         struct tenant_settings *tenant = APPEND(settings->tenants, settings->tenant_count);
         tenant->name = xstrdup(name);
-        if (read_keys(TENANT_KEYS, limits, &tenant->allowance, err) < 0)
+        if (read_keys(TENANT_KEYS, limits, &tenant->allowed, err) < 0)
             return error_wrap(err, "tenant \"%s\"", name);
     }
     return 0;

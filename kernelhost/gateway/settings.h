@@ -5,7 +5,7 @@
 #include "base/strings.h"
 
 /* What one tenant, or all of them together, may use. Zero means no limit. */
-struct allowance {
+struct tenant_limits {
     uint64_t sessions; /* that are running */
     uint64_t memory;   /* the sum of their memory limits */
     double rate;       /* requests a second */
@@ -13,7 +13,7 @@ struct allowance {
 
 struct tenant_settings {
     char *name; /* "*" stands for any tenant that is not named */
-    struct allowance allowance;
+    struct tenant_limits allowed;
 };
 
 /* Owns its strings. */
@@ -34,7 +34,7 @@ struct settings {
     double retain;
     double drain; /* how long SIGTERM waits for running cells */
     bool keep_sessions;
-    struct allowance overall;
+    struct tenant_limits overall;
     struct tenant_settings *tenants;
     size_t tenant_count;
 };

@@ -17,7 +17,7 @@ struct task {
 
 STAILQ_HEAD(tasks, task);
 
-struct workers {
+struct thread_pool {
     pthread_t threads[THREADS];
     size_t thread_count;
     size_t outstanding; /* the loop's alone */
@@ -40,7 +40,7 @@ static struct task *pop(struct tasks *tasks)
 
 static void *labour(void *argument)
 {
-    struct workers *workers = argument;
+    struct thread_pool *workers = argument;
     pthread_mutex_lock(&workers->lock);
     while (!workers->ending) {
         struct task *task = pop(&workers->waiting);
@@ -60,7 +60,7 @@ static void *labour(void *argument)
 
 static void on_rung(int bell, UNUSED short what, void *argument)
 {
-    struct workers *workers = argument;
+    struct thread_pool *workers = argument;
     struct tasks finished = STAILQ_HEAD_INITIALIZER(finished);
     eventfd_t count;
     pthread_mutex_lock(&workers->lock);
@@ -73,15 +73,15 @@ static void on_rung(int bell, UNUSED short what, void *argument)
     }
 }
 
-struct workers *workers_new(struct event_base *loop, struct error *err)
+struct thread_pool *thread_pool_new(struct event_base *loop, struct error *err)
 {
     int bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (bell < 0) {
         error_system(err, "cannot make an event descriptor");
         return NULL;
     }
-    struct workers *workers = xmalloc(sizeof *workers);
-    *workers = (struct workers){
+    struct thread_pool *workers = xmalloc(sizeof *workers);
+    *workers = (struct thread_pool){
         .bell = bell,
         .rung = event_new(loop, bell, EV_READ | EV_PERSIST, on_rung, workers),
         .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -103,14 +103,14 @@ struct workers *workers_new(struct event_base *loop, struct error *err)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (failure) {
         error_record(err, ERROR_FAILED, failure, "cannot start a thread");
-        workers_free(&workers);
+        thread_pool_free(&workers);
     }
     return workers;
 }
 
-void workers_free(struct workers **variable)
+void thread_pool_free(struct thread_pool **variable)
 {
-    struct workers *workers = *variable;
+    struct thread_pool *workers = *variable;
     if (!workers)
         return;
     while (workers->outstanding) {
@@ -128,7 +128,7 @@ void workers_free(struct workers **variable)
     free(TAKE(*variable));
 }
 
-void workers_run(struct workers *workers, job_step *work, job_step *done, void *job)
+void thread_pool_run(struct thread_pool *workers, job_step *work, job_step *done, void *job)
 {
     struct task *task = xmalloc(sizeof *task);
     *task = (struct task){work, done, job};

@@ -5,12 +5,12 @@
 
 #include "base/error.h"
 
-struct workers;
+struct thread_pool;
 
-struct workers *workers_new(struct event_base *loop, struct error *err);
+struct thread_pool *thread_pool_new(struct event_base *loop, struct error *err);
 
 /* First completes every job, and any that those add. */
-void workers_free(struct workers **workers);
+void thread_pool_free(struct thread_pool **workers);
 
 typedef void job_step(void *job);
 
@@ -18,4 +18,4 @@ typedef void job_step(void *job);
  * Runs `work` on a thread, where it may touch nothing but the job, and then `done` on the loop.
  * Jobs are bounded by their callers: each has a request or a session behind it.
  */
-void workers_run(struct workers *workers, job_step *work, job_step *done, void *job);
+void thread_pool_run(struct thread_pool *workers, job_step *work, job_step *done, void *job);

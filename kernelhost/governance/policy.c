@@ -20,7 +20,7 @@
 
 #define NOT_RUN "so the cell was not run."
 
-struct inquiry {
+struct policy_check {
     policy_callback *callback;
     void *context;
     struct event *event; /* the command's end, or its deadline */
@@ -31,30 +31,30 @@ struct inquiry {
     char *reason;
 };
 
-static int end_command(struct inquiry *inquiry)
+static int end_command(struct policy_check *check)
 {
     int status = -1;
-    if (inquiry->command) {
-        kill(-inquiry->command, SIGKILL); /* unreaped, so the group is still its own */
-        TEMP_FAILURE_RETRY(waitpid(inquiry->command, &status, 0));
+    if (check->command) {
+        kill(-check->command, SIGKILL); /* unreaped, so the group is still its own */
+        TEMP_FAILURE_RETRY(waitpid(check->command, &status, 0));
     }
-    inquiry->command = 0;
+    check->command = 0;
     return status;
 }
 
-void policy_cancel(struct inquiry **pointer)
+void policy_cancel(struct policy_check **pointer)
 {
-    AUTO_FREE struct inquiry *inquiry = TAKE(*pointer);
-    if (!inquiry)
+    AUTO_FREE struct policy_check *check = TAKE(*pointer);
+    if (!check)
         return;
-    event_free(inquiry->event);
-    end_command(inquiry);
-    close_fd(&inquiry->pidfd);
-    close_fd(&inquiry->answer);
-    free(inquiry->reason);
+    event_free(check->event);
+    end_command(check);
+    close_fd(&check->pidfd);
+    close_fd(&check->answer);
+    free(check->reason);
 }
 
-static void rule(struct inquiry *inquiry, struct bytes word, struct bytes why)
+static void rule(struct policy_check *check, struct bytes word, struct bytes why)
 {
     static const struct {
         const char *word, *sentence;
@@ -68,49 +68,49 @@ static void rule(struct inquiry *inquiry, struct bytes word, struct bytes why)
     bool has_stop = text.size && strchr(".!?", text.data[text.size - 1]);
     for (size_t i = 0; i < COUNT_OF(RULINGS); i++) {
         if (bytes_is(word, RULINGS[i].word)) {
-            inquiry->ruling = (enum ruling)i;
-            inquiry->reason = xasprintf("%s%s%s%s", RULINGS[i].sentence, text.size ? ": " : "",
-                                        buffer_view(&text).data, has_stop ? "" : ".");
+            check->ruling = (enum ruling)i;
+            check->reason = xasprintf("%s%s%s%s", RULINGS[i].sentence, text.size ? ": " : "",
+                                      buffer_view(&text).data, has_stop ? "" : ".");
             return;
         }
     }
-    inquiry->reason = xstrdup("The --policy command did not answer allow, deny or ask, " NOT_RUN);
+    check->reason = xstrdup("The --policy command did not answer allow, deny or ask, " NOT_RUN);
 }
 
 /* Either `WORD [REASON]` or {"decision": WORD, "reason": REASON}. */
-static void read_answer(struct inquiry *inquiry)
+static void read_answer(struct policy_check *check)
 {
     AUTO_BUFFER struct buffer output = {0};
-    file_read_fd(inquiry->answer, MAX_ANSWER, &output);
+    file_read_fd(check->answer, MAX_ANSWER, &output);
     struct bytes answer = bytes_trim(buffer_view(&output));
     if (scan_is_object(answer)) {
         AUTO_FREE char *word = scan_dup(scan_get(answer, "decision"));
         AUTO_FREE char *why = scan_dup(scan_get(answer, "reason"));
-        rule(inquiry, bytes_of(word), bytes_of(why));
+        rule(check, bytes_of(word), bytes_of(why));
         return;
     }
     size_t size = strcspn(answer.data, ": \t\r\n");
-    rule(inquiry, bytes_first(answer, size), bytes_trim(bytes_after(answer, size + 1)));
+    rule(check, bytes_first(answer, size), bytes_trim(bytes_after(answer, size + 1)));
 }
 
 static void conclude(UNUSED int fd, short what, void *argument)
 {
-    struct inquiry *inquiry = argument;
-    if (inquiry->command) {
-        int status = end_command(inquiry);
+    struct policy_check *check = argument;
+    if (check->command) {
+        int status = end_command(check);
         if (!(what & EV_READ))
-            inquiry->reason = xasprintf("The --policy command did not answer within %d s, " NOT_RUN,
-                                        POLICY_SECONDS);
+            check->reason = xasprintf("The --policy command did not answer within %d s, " NOT_RUN,
+                                      POLICY_SECONDS);
         else if (status != 0)
-            inquiry->reason = xasprintf("The --policy command failed (%s %d), " NOT_RUN,
-                                        WIFEXITED(status) ? "exit status" : "signal",
-                                        WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status));
+            check->reason = xasprintf("The --policy command failed (%s %d), " NOT_RUN,
+                                      WIFEXITED(status) ? "exit status" : "signal",
+                                      WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status));
         else
-            read_answer(inquiry);
+            read_answer(check);
     }
-    struct inquiry outcome = *inquiry;
-    AUTO_FREE char *reason = TAKE(inquiry->reason);
-    policy_cancel(&inquiry);
+    struct policy_check outcome = *check;
+    AUTO_FREE char *reason = TAKE(check->reason);
+    policy_cancel(&check);
     outcome.callback(outcome.context, outcome.ruling, reason);
 }
 
@@ -166,7 +166,7 @@ static int spawn(const struct profile *profile, int input, int output, pid_t *ch
 }
 
 /* Sets errno. */
-static int start_command(struct inquiry *inquiry, const struct policy_case *question,
+static int start_command(struct policy_check *check, const struct policy_case *question,
                          struct bytes code)
 {
     AUTO_CLOSE int input = write_question(question, code);
@@ -174,12 +174,12 @@ static int start_command(struct inquiry *inquiry, const struct policy_case *ques
     if (input < 0 || pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
         return -1;
     AUTO_CLOSE int output = ends[1];
-    inquiry->answer = ends[0];
-    errno = spawn(question->profile, input, output, &inquiry->command);
+    check->answer = ends[0];
+    errno = spawn(question->profile, input, output, &check->command);
     if (errno)
         return -1;
-    inquiry->pidfd = (int)syscall(SYS_pidfd_open, inquiry->command, 0);
-    return inquiry->pidfd;
+    check->pidfd = (int)syscall(SYS_pidfd_open, check->command, 0);
+    return check->pidfd;
 }
 
 static void gather_code(const struct message *request, struct buffer *code)
@@ -192,28 +192,27 @@ static void gather_code(const struct message *request, struct buffer *code)
     }
 }
 
-struct inquiry *policy_ask(struct event_base *loop, const struct policy_case *question,
-                           policy_callback *callback, void *context)
+struct policy_check *policy_ask(struct event_base *loop, const struct policy_case *question,
+                                policy_callback *callback, void *context)
 {
-    struct inquiry *inquiry = xmalloc(sizeof *inquiry);
-    *inquiry = (struct inquiry){callback, context, .pidfd = -1, .answer = -1};
+    struct policy_check *check = xmalloc(sizeof *check);
+    *check = (struct policy_check){callback, context, .pidfd = -1, .answer = -1};
     AUTO_BUFFER struct buffer code = {0};
     gather_code(question->request, &code);
     const char *module = imports_find(buffer_view(&code), &question->profile->denied_imports);
     if (module) {
-        inquiry->reason =
+        check->reason =
             xasprintf("This session does not allow importing %s (--deny-import), " NOT_RUN
                       " Do the work without that module.",
                       module);
     } else if (!question->profile->policy) {
-        rule(inquiry, BYTES("allow"), NO_BYTES);
-    } else if (start_command(inquiry, question, buffer_view(&code)) < 0) {
-        inquiry->reason =
+        rule(check, BYTES("allow"), NO_BYTES);
+    } else if (start_command(check, question, buffer_view(&code)) < 0) {
+        check->reason =
             xasprintf("The --policy command could not start (%s), " NOT_RUN, strerror(errno));
-        end_command(inquiry);
+        end_command(check);
     }
-    inquiry->event =
-        event_new(loop, inquiry->pidfd, inquiry->command ? EV_READ : 0, conclude, inquiry);
-    timer_start(inquiry->event, inquiry->command ? POLICY_SECONDS : 0);
-    return inquiry;
+    check->event = event_new(loop, check->pidfd, check->command ? EV_READ : 0, conclude, check);
+    timer_start(check->event, check->command ? POLICY_SECONDS : 0);
+    return check;
 }

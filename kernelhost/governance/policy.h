@@ -20,10 +20,10 @@ struct policy_case {
     const struct message *request; /* an execute_request; its user_expressions count as code */
 };
 
-/* `reason` is a sentence for the user, and is borrowed. The inquiry is already freed. */
+/* `reason` is a sentence for the user, and is borrowed. The call is already freed. */
 typedef void policy_callback(void *context, enum ruling ruling, const char *reason);
 
-struct inquiry;
+struct policy_check;
 
 static inline bool policy_applies(const struct profile *profile)
 {
@@ -34,8 +34,8 @@ static inline bool policy_applies(const struct profile *profile)
  * Never blocks and never fails: whatever goes wrong is a denial. The callback runs once, from the
  * loop. The command is a child of this process with its privileges, and is reaped here by its id.
  */
-struct inquiry *policy_ask(struct event_base *loop, const struct policy_case *question,
-                           policy_callback *callback, void *context);
+struct policy_check *policy_ask(struct event_base *loop, const struct policy_case *question,
+                                policy_callback *callback, void *context);
 
 /* Before the callback has run: kills the command, and the callback never runs. */
-void policy_cancel(struct inquiry **inquiry);
+void policy_cancel(struct policy_check **check);

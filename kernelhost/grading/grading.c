@@ -40,8 +40,8 @@ static struct result *run_alone(struct grading *grading, enum job_kind kind, str
 static void trust_values(struct result *solution)
 {
     for (size_t i = 0; i < solution->assignment->count; i++) {
-        struct sheet *sheet = &solution->sheets[i];
-        for (struct mark *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++)
+        struct notebook_result *sheet = &solution->sheets[i];
+        for (struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++)
             if (mark->value == VALUE_OTHER && mark->score.outcome == OUTCOME_UNREADABLE)
                 mark->score = (struct score){OUTCOME_PASSED, mark->cell->role.points};
     }
@@ -115,7 +115,7 @@ static struct digest digest_rules(const struct grading *grading)
     hasher_add_files(&hash, assignment->folder, &assignment->files.others);
     kernels_digest(&grading->kernels, &hash);
     for (size_t i = 0; grading->solution && i < assignment->count; i++) {
-        const struct sheet *sheet = &grading->solution->sheets[i];
+        const struct notebook_result *sheet = &grading->solution->sheets[i];
         for (size_t m = 0; m < sheet->count; m++)
             hasher_addf(&hash, "%d %d", sheet->marks[m].score.outcome, sheet->marks[m].value);
     }

@@ -15,10 +15,10 @@
 #include "kernelhost/supervisor/supervisor.h"
 #include "protocol/zeromq_ports.h"
 
-#define REAP_PATIENCE_MS 500
+#define REAP_TIMEOUT_MS 500
 
 struct keeper {
-    const struct charter *charter;
+    const struct session_config *config;
     struct sandbox *sandbox;
     struct jail *jail;
     int template;
@@ -37,10 +37,10 @@ static int build(struct keeper *keeper, bool forked, struct descriptors *ours, s
     AUTO_CLOSE int guest_log = log[1];
     descriptors_add(ours, log[0]);
 
-    struct placement placement = keeper->charter->placement;
-    placement.forked = forked;
+    struct session_mounts mounts = keeper->config->mounts;
+    mounts.forked = forked;
     AUTO(jail_plan_free) struct jail_plan plan = {0};
-    if (recipe_plan(keeper->charter->setup.recipe, &placement, &plan, err) < 0)
+    if (plan_jail(keeper->config->setup.resolved, &mounts, &plan, err) < 0)
         return -1;
     int handoff[2] = {-1, -1};
     if (forked && packet_pair(handoff) < 0)
@@ -68,7 +68,7 @@ static int build_warm_or_cold(struct keeper *keeper, struct descriptors *ours, s
             return 0;
         if (!keeper->jail)
             return -1;
-        log_info(keeper->charter->id, "starting cold: %s", err->text);
+        log_info(keeper->config->id, "starting cold: %s", err->text);
         close_fd(&keeper->template);
         descriptors_close(ours);
         destroy(keeper);
@@ -78,7 +78,7 @@ static int build_warm_or_cold(struct keeper *keeper, struct descriptors *ours, s
 
 static int add_proxy(struct keeper *keeper, struct descriptors *fds, struct error *err)
 {
-    if (keeper->charter->limits.allowed_hosts.count == 0)
+    if (keeper->config->limits.allowed_hosts.count == 0)
         return 0;
     int listener = jail_listen(keeper->jail, PROXY_PORT, err);
     if (listener >= 0)
@@ -89,13 +89,13 @@ static int add_proxy(struct keeper *keeper, struct descriptors *fds, struct erro
 static int start(struct keeper *keeper, struct keeper_report *report, struct descriptors *fds)
 {
     struct error *err = &report->error;
-    const struct charter *charter = keeper->charter;
-    if (charter->setup.failure) {
-        *err = *charter->setup.failure;
+    const struct session_config *config = keeper->config;
+    if (config->setup.failure) {
+        *err = *config->setup.failure;
         return -1;
     }
     destroy(keeper);
-    if (!keeper->sandbox && !(keeper->sandbox = sandbox_open(charter->limits.cgroup, err)))
+    if (!keeper->sandbox && !(keeper->sandbox = sandbox_open(config->limits.cgroup, err)))
         return -1;
     struct descriptors meter = {0};
     if (build_warm_or_cold(keeper, fds, err) < 0 || add_proxy(keeper, fds, err) < 0 ||
@@ -116,7 +116,7 @@ static int obey(struct keeper *keeper, struct keeper_report *report, struct desc
         return start(keeper, report, fds);
     case KEEPER_REAP:
         if (keeper->jail)
-            poll(&(struct pollfd){jail_pidfd(keeper->jail), POLLIN, 0}, 1, REAP_PATIENCE_MS);
+            poll(&(struct pollfd){jail_pidfd(keeper->jail), POLLIN, 0}, 1, REAP_TIMEOUT_MS);
         /* fall through */
     case KEEPER_KILL:
         report->status = destroy(keeper);
@@ -140,7 +140,7 @@ static void serve(struct keeper *keeper, int socket)
         AUTO(descriptors_close) struct descriptors fds = {0};
         report.failed = obey(keeper, &report, &fds) < 0;
         packet_send(socket, &report, sizeof report, &fds);
-        if (keeper->charter->setup.binding) /* a server's sessions share these pages */
+        if (keeper->config->setup.binding) /* a server's sessions share these pages */
             footprint_shed();
     } while (packet_receive(socket, &request, 1, NULL) == 1);
     destroy(keeper);
@@ -162,30 +162,30 @@ void keeper_detach(const char *name)
     dup2(null, STDOUT_FILENO);
 }
 
-/* Those of the charter's descriptors that are the supervisor's alone. */
-static struct descriptors supervisor_fds(const struct charter *charter)
+/* Those of the configuration's descriptors that are the supervisor's alone. */
+static struct descriptors supervisor_fds(const struct session_config *config)
 {
-    struct descriptors set = {{charter->owner, charter->listener, charter->journal}, 3};
-    for (int i = 0; charter->setup.binding && i < PORT_COUNT; i++)
-        descriptors_add(&set, charter->setup.binding->listeners[i]);
+    struct descriptors set = {{config->owner, config->listener, config->journal}, 3};
+    for (int i = 0; config->setup.binding && i < PORT_COUNT; i++)
+        descriptors_add(&set, config->setup.binding->listeners[i]);
     return set;
 }
 
-static _Noreturn void become_supervisor(const struct charter *charter, int socket)
+static _Noreturn void become_supervisor(const struct session_config *config, int socket)
 {
-    struct descriptors keep = supervisor_fds(charter);
-    descriptors_add(&keep, charter->workspace);
+    struct descriptors keep = supervisor_fds(config);
+    descriptors_add(&keep, config->workspace);
     descriptors_add(&keep, socket);
     descriptors_keep_only(&keep);
     prctl(PR_SET_NAME, "kh-supervisor");
     struct error err;
-    _exit(privilege_drop(charter->account, &err) < 0 ? error_report(&err)
-                                                     : supervisor_run(charter, socket));
+    _exit(privilege_drop(config->account, &err) < 0 ? error_report(&err)
+                                                    : supervisor_run(config, socket));
 }
 
-void keeper_run(const struct charter *charter, struct sandbox *sandbox)
+void keeper_run(const struct session_config *config, struct sandbox *sandbox)
 {
-    struct descriptors theirs = supervisor_fds(charter);
+    struct descriptors theirs = supervisor_fds(config);
     if (!sandbox)
         descriptors_keep_only(&theirs);
     keeper_detach("kh-keeper");
@@ -193,15 +193,15 @@ void keeper_run(const struct charter *charter, struct sandbox *sandbox)
     int pair[2];
     pid_t supervisor = packet_pair(pair) < 0 ? -1 : fork();
     if (supervisor < 0) {
-        log_error(charter->id, "cannot start a supervisor: %s", strerror(errno));
+        log_error(config->id, "cannot start a supervisor: %s", strerror(errno));
         _exit(ERROR_FAILED);
     }
     if (supervisor == 0)
-        become_supervisor(charter, pair[1]);
+        become_supervisor(config, pair[1]);
     descriptors_add(&theirs, pair[1]);
     descriptors_close(&theirs);
 
-    struct keeper keeper = {charter, sandbox, NULL, charter->template};
+    struct keeper keeper = {config, sandbox, NULL, config->template};
     serve(&keeper, pair[0]);
     if (!sandbox && keeper.sandbox)
         sandbox_close(&keeper.sandbox);

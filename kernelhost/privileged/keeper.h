@@ -14,10 +14,11 @@
 #include "sandbox/privilege.h"
 
 /* Everything that defines one session. The keeper and the supervisor inherit it by fork. */
-struct charter {
+struct session_config {
     struct session_setup setup;
-    struct profile limits; /* the recipe's profile, lowered by an order; it owns nothing */
-    struct placement placement;
+    struct profile
+        limits; /* the resolved profile's profile, lowered by an order; it owns nothing */
+    struct session_mounts mounts;
     struct account account;
     const char *id;
     bool disposable; /* nobody will look at its files, so the kernel need not exit in good order */
@@ -53,9 +54,9 @@ enum {
 
 /*
  * Runs in a new child. Without a sandbox it opens its own, and closes every descriptor that the
- * charter does not name. Exits with the supervisor's status.
+ * configuration does not name. Exits with the supervisor's status.
  */
-_Noreturn void keeper_run(const struct charter *charter, struct sandbox *sandbox);
+_Noreturn void keeper_run(const struct session_config *config, struct sandbox *sandbox);
 
 /*
  * For a new background process: takes a name for ps, and leaves the terminal's and the client's

@@ -36,8 +36,8 @@ struct child {
 };
 
 /* The launcher process's own state. */
-struct workshop {
-    struct recipe *const *recipes;
+struct launcher_state {
+    struct resolved_profile *const *profiles;
     struct template **templates;
     size_t count;
     struct account account;
@@ -48,7 +48,8 @@ struct workshop {
     size_t keeper_count;
 };
 
-#define LOWERED(limit, wish) ((wish) > 0 && ((limit) == 0 || (wish) < (limit)) ? (wish) : (limit))
+#define LOWERED(limit, options)                                                                    \
+    ((options) > 0 && ((limit) == 0 || (options) < (limit)) ? (options) : (limit))
 
 static struct profile lowered(struct profile limits, const struct session_order *order)
 {
@@ -63,9 +64,9 @@ static struct profile lowered(struct profile limits, const struct session_order 
     return limits;
 }
 
-static _Noreturn void become_keeper(struct workshop *shop, const struct session_order *order,
-                                    const struct descriptors *fds, const struct home *home,
-                                    int template)
+static _Noreturn void become_keeper(struct launcher_state *shop, const struct session_order *order,
+                                    const struct descriptors *fds,
+                                    const struct session_folder *home, int template)
 {
     close(shop->socket);
     close(shop->signals);
@@ -74,12 +75,12 @@ static _Noreturn void become_keeper(struct workshop *shop, const struct session_
 
     /* The sandbox follows no link on the way to a writable mount. */
     char *workspace = xasprintf("%s/%s/" SESSION_WORKSPACE, shop->root_path, order->id.text);
-    const struct recipe *recipe = shop->recipes[order->recipe];
-    struct profile limits = lowered(*recipe->profile, order);
-    struct charter charter = {
-        .setup = {.recipe = recipe},
+    const struct resolved_profile *resolved = shop->profiles[order->resolved];
+    struct profile limits = lowered(*resolved->profile, order);
+    struct session_config config = {
+        .setup = {.resolved = resolved},
         .limits = limits,
-        .placement = {workspace, SERVER_WORKSPACE, limits.quota, order->datasets},
+        .mounts = {workspace, SERVER_WORKSPACE, limits.quota, order->datasets},
         .account = shop->account,
         .id = order->id.text,
         .disposable = !order->detached,
@@ -89,18 +90,19 @@ static _Noreturn void become_keeper(struct workshop *shop, const struct session_
         .workspace = home->workspace,
         .template = template,
     };
-    keeper_run(&charter, shop->sandbox);
+    keeper_run(&config, shop->sandbox);
 }
 
-static int fill(struct workshop *shop, const struct session_order *order,
+static int fill(struct launcher_state *shop, const struct session_order *order,
                 const struct descriptors *fds, struct error *err)
 {
-    if (order->recipe >= shop->count || !uuid_valid(order->id.text))
+    if (order->resolved >= shop->count || !uuid_valid(order->id.text))
         return error_set(err, "the order for a session is not valid");
-    struct template *source = shop->templates[order->recipe];
+    struct template *source = shop->templates[order->resolved];
     AUTO_CLOSE int template = source ? template_connect(source) : -1;
-    AUTO(home_close) struct home home;
-    if (home_open(shop->root, order->id.text, order->detached, shop->account, &home, err) < 0)
+    AUTO(session_folder_close) struct session_folder home;
+    if (session_folder_open(shop->root, order->id.text, order->detached, shop->account, &home,
+                            err) < 0)
         return -1;
     pid_t keeper = fork();
     if (keeper < 0)
@@ -111,7 +113,7 @@ static int fill(struct workshop *shop, const struct session_order *order,
     return 0;
 }
 
-static bool take_order(struct workshop *shop)
+static bool take_order(struct launcher_state *shop)
 {
     struct session_order order;
     AUTO(descriptors_close) struct descriptors fds = {0};
@@ -125,7 +127,7 @@ static bool take_order(struct workshop *shop)
 }
 
 /* Keepers only: a template is waited for by its own module. */
-static void reap(struct workshop *shop, bool finally)
+static void reap(struct launcher_state *shop, bool finally)
 {
     for (size_t i = shop->keeper_count; i-- > 0;) {
         struct child *keeper = &shop->keepers[i];
@@ -137,7 +139,7 @@ static void reap(struct workshop *shop, bool finally)
     }
 }
 
-static void work(struct workshop *shop)
+static void work(struct launcher_state *shop)
 {
     struct pollfd watched[] = {{shop->socket, POLLIN, 0}, {shop->signals, POLLIN, 0}};
     while (TEMP_FAILURE_RETRY(poll(watched, COUNT_OF(watched), -1)) > 0) {
@@ -154,7 +156,7 @@ static void work(struct workshop *shop)
     sandbox_close(&shop->sandbox);
 }
 
-static int set_up(struct workshop *shop, const char *root, struct error *err)
+static int set_up(struct launcher_state *shop, const char *root, struct error *err)
 {
     descriptors_keep_only(&(struct descriptors){{shop->socket}, 1});
     keeper_detach("kh-launcher");
@@ -165,7 +167,7 @@ static int set_up(struct workshop *shop, const char *root, struct error *err)
     shop->signals = signalfd(-1, &children, SFD_CLOEXEC);
 
     shop->account = privilege_account();
-    if (!(shop->sandbox = sandbox_open(shop->recipes[0]->profile->cgroup, err)))
+    if (!(shop->sandbox = sandbox_open(shop->profiles[0]->profile->cgroup, err)))
         return -1;
     shop->root_path = realpath(root, NULL);
     shop->root = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -173,11 +175,11 @@ static int set_up(struct workshop *shop, const char *root, struct error *err)
         return error_system(err, "cannot keep sessions in %s", root);
     shop->templates = xcalloc(shop->count, sizeof *shop->templates);
     for (size_t i = 0; i < shop->count; i++)
-        shop->templates[i] = template_new(shop->sandbox, shop->recipes[i]);
+        shop->templates[i] = template_new(shop->sandbox, shop->profiles[i]);
     return 0;
 }
 
-static _Noreturn void become_launcher(struct workshop *shop, const char *root)
+static _Noreturn void become_launcher(struct launcher_state *shop, const char *root)
 {
     struct answer answer = {0};
     answer.failed = set_up(shop, root, &answer.error) < 0;
@@ -197,14 +199,15 @@ static int hear(int socket, struct error *err)
     return answer.failed ? -1 : 0;
 }
 
-struct launcher *launcher_start(struct recipe *const *recipes, size_t count, const char *root,
-                                struct error *err)
+struct launcher *launcher_start(struct resolved_profile *const *profiles, size_t count,
+                                const char *root, struct error *err)
 {
     int pair[2] = {-1, -1};
     pid_t pid = packet_pair(pair) < 0 ? -1 : fork();
     if (pid == 0)
-        become_launcher(&(struct workshop){.recipes = recipes, .count = count, .socket = pair[1]},
-                        root);
+        become_launcher(
+            &(struct launcher_state){.profiles = profiles, .count = count, .socket = pair[1]},
+            root);
     close_fd(&pair[1]);
     if (pid < 0) {
         error_system(err, "cannot start the launcher");

@@ -23,7 +23,7 @@
 
 struct session_order {
     struct uuid id;
-    uint32_t recipe; /* an index */
+    uint32_t resolved; /* an index */
 
     /* Zero takes the profile's own, and so does anything above it. */
     struct quota quota;
@@ -45,8 +45,8 @@ struct launcher;
  * Forks, so call it before any thread exists and before privilege_drop. `root` is an absolute path
  * to a folder that privilege_account() can write. Fails if this machine cannot build jails.
  */
-struct launcher *launcher_start(struct recipe *const *recipes, size_t count, const char *root,
-                                struct error *err);
+struct launcher *launcher_start(struct resolved_profile *const *profiles, size_t count,
+                                const char *root, struct error *err);
 
 /* Waits for the launcher, which first waits for its sessions that are not detached. */
 void launcher_stop(struct launcher **launcher);

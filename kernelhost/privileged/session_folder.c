@@ -39,7 +39,7 @@ static int open_folder(int parent, const char *name)
     return take_fd(&fd);
 }
 
-static int open_detached(int folder, struct home *home, struct error *err)
+static int open_detached(int folder, struct session_folder *home, struct error *err)
 {
     home->journal =
         openat(folder, SESSION_JOURNAL, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
@@ -58,8 +58,8 @@ static int open_detached(int folder, struct home *home, struct error *err)
     return 0;
 }
 
-static int open_all(int root, const char *id, bool detached, uid_t owner, struct home *home,
-                    struct error *err)
+static int open_all(int root, const char *id, bool detached, uid_t owner,
+                    struct session_folder *home, struct error *err)
 {
     AUTO_CLOSE int folder = open_folder(root, id);
     struct stat status;
@@ -72,10 +72,10 @@ static int open_all(int root, const char *id, bool detached, uid_t owner, struct
     return detached ? open_detached(folder, home, err) : 0;
 }
 
-int home_open(int root, const char *id, bool detached, struct account account, struct home *home,
-              struct error *err)
+int session_folder_open(int root, const char *id, bool detached, struct account account,
+                        struct session_folder *home, struct error *err)
 {
-    *home = (struct home){-1, -1, -1};
+    *home = (struct session_folder){-1, -1, -1};
     gid_t gid = (gid_t)setfsgid(account.gid);
     uid_t uid = (uid_t)setfsuid(account.uid);
     int result = open_all(root, id, detached, account.uid, home, err);
@@ -84,7 +84,7 @@ int home_open(int root, const char *id, bool detached, struct account account, s
     return result;
 }
 
-void home_close(struct home *home)
+void session_folder_close(struct session_folder *home)
 {
     close_fd(&home->workspace);
     close_fd(&home->journal);

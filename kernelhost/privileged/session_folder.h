@@ -4,7 +4,7 @@
 #include "sandbox/privilege.h"
 
 /* Descriptors, or -1. */
-struct home {
+struct session_folder {
     int workspace;
     int journal; /* locked, which marks the session as running */
     int listener;
@@ -14,6 +14,6 @@ struct home {
  * Makes what is missing, with the account's rights alone: that account can write here, so a root
  * caller must not act on what it finds. The caller closes the home even after a failure.
  */
-int home_open(int root, const char *id, bool detached, struct account account, struct home *home,
-              struct error *err);
-void home_close(struct home *home);
+int session_folder_open(int root, const char *id, bool detached, struct account account,
+                        struct session_folder *home, struct error *err);
+void session_folder_close(struct session_folder *home);

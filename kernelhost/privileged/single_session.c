@@ -14,9 +14,9 @@ int session_start(const struct session_setup *setup, struct session *session, st
     AUTO_CLOSE int ours = pair[0];
     AUTO_CLOSE int theirs = pair[1];
 
-    struct charter charter = {
+    struct session_config config = {
         .setup = *setup,
-        .limits = setup->recipe ? *setup->recipe->profile : (struct profile){0},
+        .limits = setup->resolved ? *setup->resolved->profile : (struct profile){0},
         .account = privilege_account(),
         .owner = theirs,
         .listener = -1,
@@ -24,17 +24,17 @@ int session_start(const struct session_setup *setup, struct session *session, st
         .workspace = -1,
         .template = -1,
     };
-    charter.placement = (struct placement){
+    config.mounts = (struct session_mounts){
         .workspace = setup->workspace,
         .target = setup->workspace ? setup->workspace : SERVER_WORKSPACE,
-        .quota = charter.limits.quota,
+        .quota = config.limits.quota,
         .datasets = UINT64_MAX,
     };
     session->keeper = fork();
     if (session->keeper < 0)
         return error_system(err, "cannot start a session");
     if (session->keeper == 0)
-        keeper_run(&charter, NULL);
+        keeper_run(&config, NULL);
     session->socket = take_fd(&ours);
     return 0;
 }

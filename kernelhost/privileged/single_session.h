@@ -12,13 +12,14 @@
 struct zeromq_binding;
 
 struct session_setup {
-    const struct recipe *recipe;
+    const struct resolved_profile *resolved;
     const char *workspace; /* a host folder, shown at its own path; NULL for a private one */
     const char *notice;    /* optional: told to the user with the first cell */
     struct strings env;    /* optional: NAME=VALUE, beyond the profile's */
     int journal;           /* optional: an empty file to keep one in, for a receipt */
 
-    /* For `kernel`. With a failure and no recipe, the session answers every cell with it. */
+    /* For `kernel`. With a failure and no resolved profile, the session answers every cell with it.
+     */
     struct zeromq_binding *binding;
     const struct error *failure;
 };

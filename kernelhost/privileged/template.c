@@ -28,7 +28,7 @@
 struct template
 {
     struct sandbox *sandbox;
-    const struct recipe *recipe;
+    const struct resolved_profile *resolved;
     struct warm_process process;
     int socket, output;
     char verdict;
@@ -36,12 +36,12 @@ struct template
     uint64_t environment; /* its stamp when the template was started */
 };
 
-struct template *template_new(struct sandbox *sandbox, const struct recipe *recipe)
+struct template *template_new(struct sandbox *sandbox, const struct resolved_profile *resolved)
 {
-    if (recipe->engine != ENGINE_PYTHON)
+    if (resolved->engine != ENGINE_PYTHON)
         return NULL;
     struct template *template = xmalloc(sizeof *template);
-    *template = (struct template){sandbox, recipe, .socket = -1, .output = -1};
+    *template = (struct template){sandbox, resolved, .socket = -1, .output = -1};
     return template;
 }
 
@@ -81,10 +81,11 @@ static uint64_t stamp_of(const struct installation *installation)
     return stamp;
 }
 
-static int make_plan(const struct recipe *recipe, struct jail_plan *plan, struct error *err)
+static int make_plan(const struct resolved_profile *resolved, struct jail_plan *plan,
+                     struct error *err)
 {
-    const struct profile *profile = recipe->profile;
-    if (recipe_plan(recipe, &(struct placement){.quota = profile->quota}, plan, err) < 0)
+    const struct profile *profile = resolved->profile;
+    if (plan_jail(resolved, &(struct session_mounts){.quota = profile->quota}, plan, err) < 0)
         return -1;
     *APPEND(plan->files, plan->file_count) = (struct jail_file){
         xstrdup(GUEST_FOLDER "/confine.so"), asset_get("guest/confine.so"), 0555};
@@ -97,7 +98,7 @@ static int make_plan(const struct recipe *recipe, struct jail_plan *plan, struct
     }
 
     strings_free(&plan->argv);
-    strings_add(&plan->argv, recipe->installation.program);
+    strings_add(&plan->argv, resolved->installation.program);
     strings_add(&plan->argv, GUEST_FOLDER "/python/start.py");
     strings_add(&plan->argv, "template");
     /* A question mark lets a module be missing. */
@@ -110,7 +111,7 @@ static int make_plan(const struct recipe *recipe, struct jail_plan *plan, struct
 static int start(struct template *template, struct error *err)
 {
     AUTO(jail_plan_free) struct jail_plan plan = {0};
-    if (make_plan(template->recipe, &plan, err) < 0)
+    if (make_plan(template->resolved, &plan, err) < 0)
         return -1;
     int pair[2];
     AUTO_CLOSE int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
@@ -131,7 +132,7 @@ static void log_death(const struct template *template, const char *consequence)
     struct bytes text = bytes_trim((struct bytes){tail, (size_t)MAX(got, 0)}), line = text;
     while (bytes_split(&text, '\n', &line))
         continue;
-    log_warning(template->recipe->profile->name, "the template died%s%.*s; %s",
+    log_warning(template->resolved->profile->name, "the template died%s%.*s; %s",
                 line.size ? " saying: " : "", BYTES_ARG(line), consequence);
 }
 
@@ -154,8 +155,8 @@ static void look_in_on(struct template *template)
 
 int template_connect(struct template *template)
 {
-    const char *name = template->recipe->profile->name;
-    uint64_t environment = stamp_of(&template->recipe->installation);
+    const char *name = template->resolved->profile->name;
+    uint64_t environment = stamp_of(&template->resolved->installation);
     if (environment != template->environment) {
         if (template->socket >= 0)
             log_info(name, "the Python environment changed; starting a new template");

@@ -8,8 +8,8 @@
 
 struct template;
 
-/* In the launcher. Starts nothing yet. NULL if the recipe's engine cannot be forked. */
-struct template *template_new(struct sandbox *sandbox, const struct recipe *recipe);
+/* In the launcher. Starts nothing yet. NULL if the resolved profile's engine cannot be forked. */
+struct template *template_new(struct sandbox *sandbox, const struct resolved_profile *resolved);
 void template_free(struct template **template);
 
 /*

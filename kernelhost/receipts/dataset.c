@@ -10,7 +10,7 @@
 #define CACHE_FORMAT "kernelhost digest 1"
 #define MAX_ENTRY KIB
 
-struct survey {
+struct tree_hash {
     size_t root_size;
     bool reads;    /* the contents, or else only what stat says */
     bool is_fresh; /* something changed so lately that another change could get the same time */
@@ -23,16 +23,16 @@ static int digest_path(const char *path, struct digest *digest, struct error *er
     return fd < 0 || digest_of_file(fd, digest) < 0 ? error_system(err, "cannot read %s", path) : 0;
 }
 
-static void add_status(struct survey *survey, const struct stat *status)
+static void add_status(struct tree_hash *tree, const struct stat *status)
 {
     const int64_t facts[] = {(int64_t)status->st_dev, (int64_t)status->st_ino, status->st_size,
                              status->st_ctim.tv_sec, status->st_ctim.tv_nsec};
-    hasher_add(&survey->hasher, (struct bytes){(const char *)facts, sizeof facts});
+    hasher_add(&tree->hasher, (struct bytes){(const char *)facts, sizeof facts});
     double changed = (double)status->st_ctim.tv_sec + (double)status->st_ctim.tv_nsec / 1e9;
-    survey->is_fresh |= clock_wall() - changed < (status->st_ctim.tv_nsec ? 0.02 : 2);
+    tree->is_fresh |= clock_wall() - changed < (status->st_ctim.tv_nsec ? 0.02 : 2);
 }
 
-static int add_content(struct survey *survey, const char *path, const struct stat *status,
+static int add_content(struct tree_hash *tree, const char *path, const struct stat *status,
                        struct error *err)
 {
     struct digest digest = {""};
@@ -40,38 +40,38 @@ static int add_content(struct survey *survey, const char *path, const struct sta
     ssize_t size = S_ISLNK(status->st_mode) ? readlink(path, target, sizeof target) : 0;
     if (S_ISREG(status->st_mode) && digest_path(path, &digest, err) < 0)
         return -1;
-    hasher_add_field(&survey->hasher, bytes_of(digest.text));
-    hasher_add_field(&survey->hasher, (struct bytes){target, (size_t)MAX(size, 0)});
+    hasher_add_field(&tree->hasher, bytes_of(digest.text));
+    hasher_add_field(&tree->hasher, (struct bytes){target, (size_t)MAX(size, 0)});
     return 0;
 }
 
 /* PATH_MAX bounds the depth. */
-static int add_tree(struct survey *survey, const char *path, struct error *err)
+static int add_tree(struct tree_hash *tree, const char *path, struct error *err)
 {
     struct stat status;
     if (lstat(path, &status) < 0)
         return error_system(err, "cannot read %s", path);
-    hasher_add_field(&survey->hasher, bytes_of(path + survey->root_size));
-    if (!survey->reads)
-        add_status(survey, &status);
-    else if (add_content(survey, path, &status, err) < 0)
+    hasher_add_field(&tree->hasher, bytes_of(path + tree->root_size));
+    if (!tree->reads)
+        add_status(tree, &status);
+    else if (add_content(tree, path, &status, err) < 0)
         return -1;
     AUTO_STRINGS struct strings names = {0};
     if (S_ISDIR(status.st_mode) && file_list(AT_FDCWD, path, &names, err) < 0)
         return -1;
     for (size_t i = 0; i < names.count; i++) {
         AUTO_FREE char *child = xasprintf("%s/%s", path, names.items[i]);
-        if (add_tree(survey, child, err) < 0)
+        if (add_tree(tree, child, err) < 0)
             return -1;
     }
     return 0;
 }
 
-static int survey_tree(struct survey *survey, const char *path, struct digest *digest,
-                       struct error *err)
+static int hash_tree(struct tree_hash *tree, const char *path, struct digest *digest,
+                     struct error *err)
 {
-    int result = add_tree(survey, path, err);
-    *digest = hasher_finish(&survey->hasher);
+    int result = add_tree(tree, path, err);
+    *digest = hasher_finish(&tree->hasher);
     return result;
 }
 
@@ -80,16 +80,16 @@ static int read_digest(const char *path, struct digest *digest, struct error *er
     struct stat status;
     if (stat(path, &status) == 0 && S_ISREG(status.st_mode))
         return digest_path(path, digest, err);
-    return survey_tree(&(struct survey){strlen(path), .reads = true}, path, digest, err);
+    return hash_tree(&(struct tree_hash){strlen(path), .reads = true}, path, digest, err);
 }
 
 int dataset_digest(const char *path, int cache, struct digest *digest, struct error *err)
 {
     if (cache < 0)
         return read_digest(path, digest, err);
-    struct survey survey = {strlen(path)};
+    struct tree_hash tree = {strlen(path)};
     struct digest fingerprint, name = digest_of(bytes_of(path));
-    if (survey_tree(&survey, path, &fingerprint, err) < 0)
+    if (hash_tree(&tree, path, &fingerprint, err) < 0)
         return -1;
     const char *file = name.text + strlen(DIGEST_PREFIX);
     AUTO_FREE char *key = xasprintf(CACHE_FORMAT " %s ", fingerprint.text);
@@ -103,7 +103,7 @@ int dataset_digest(const char *path, int cache, struct digest *digest, struct er
     if (read_digest(path, digest, err) < 0)
         return -1;
     AUTO_FREE char *renewed = xasprintf("%s%s", key, digest->text);
-    if (!survey.is_fresh)
+    if (!tree.is_fresh)
         file_replace(cache, file, bytes_of(renewed), 0644, &ignored);
     return 0;
 }

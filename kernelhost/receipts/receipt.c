@@ -10,7 +10,7 @@
 #define MAX_FILES 10000
 #define MAX_FILE_BYTES (8 * GIB) /* in all; a file past this is listed without a digest */
 
-json_t *receipt_datasets(const struct notary *notary, const struct profile *profile,
+json_t *receipt_datasets(const struct signing_key *signing_key, const struct profile *profile,
                          uint64_t datasets, struct error *err)
 {
     AUTO_JSON json_t *list = json_array();
@@ -19,7 +19,7 @@ json_t *receipt_datasets(const struct notary *notary, const struct profile *prof
         struct digest digest;
         if (!(datasets >> i & 1))
             continue;
-        if (dataset_digest(dataset->path, notary_cache(notary), &digest, err) < 0) {
+        if (dataset_digest(dataset->path, signing_key_cache(signing_key), &digest, err) < 0) {
             error_prefix(err, "cannot take the digest of dataset \"%s\"", dataset->name);
             return NULL;
         }
@@ -130,7 +130,7 @@ static bool list_file(void *context, const char *path, const struct stat *status
     return true;
 }
 
-int receipt_write(const struct notary *notary, const struct receipt_subject *subject,
+int receipt_write(const struct signing_key *signing_key, const struct receipt_subject *subject,
                   struct buffer *out, struct error *err)
 {
     AUTO_JSON json_t *receipt = json_pack("{ss ss}", "kernelhost", KERNELHOST_VERSION, "issued",
@@ -154,5 +154,5 @@ int receipt_write(const struct notary *notary, const struct receipt_subject *sub
         return -1;
     json_object_set_new(receipt, "files_cut", json_integer(listing.cut));
     json_object_set_new(receipt, "environment", json_deep_copy(subject->inventory));
-    return notary_sign(notary, receipt, out, err);
+    return receipt_sign(signing_key, receipt, out, err);
 }

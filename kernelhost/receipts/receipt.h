@@ -10,7 +10,7 @@
  * The digests of the datasets whose bits are set; the caller owns the result. It reads each file
  * that has changed since it was last read, so keep it off an event loop.
  */
-json_t *receipt_datasets(const struct notary *notary, const struct profile *profile,
+json_t *receipt_datasets(const struct signing_key *signing_key, const struct profile *profile,
                          uint64_t datasets, struct error *err);
 
 /* Everything is borrowed. */
@@ -26,5 +26,5 @@ struct receipt_subject {
 };
 
 /* Appends the signed document. It reads the whole workspace, so keep it off an event loop. */
-int receipt_write(const struct notary *notary, const struct receipt_subject *subject,
+int receipt_write(const struct signing_key *signing_key, const struct receipt_subject *subject,
                   struct buffer *out, struct error *err);

@@ -3,7 +3,7 @@
 
 #include "base/json_tree.h"
 
-/* An errand: `steps` is a JSON array. The socket stays the caller's. */
+/* An job: `steps` is a JSON array. The socket stays the caller's. */
 json_t *replay_steps(int socket, const void *steps, struct error *err);
 
 /* Fails with the first cell that ran in `before` and came out otherwise in `now`. */

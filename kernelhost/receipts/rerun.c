@@ -50,9 +50,10 @@ static int load_profile(const struct rerun *rerun, struct profile *profile, stru
                : 0;
 }
 
-static int compare_packages(const json_t *receipt, const struct recipe *recipe, struct error *err)
+static int compare_packages(const json_t *receipt, const struct resolved_profile *resolved,
+                            struct error *err)
 {
-    AUTO_JSON json_t *now = inventory_take(recipe, err);
+    AUTO_JSON json_t *now = inventory_take(resolved, err);
     AUTO_STRINGS struct strings changes = {0};
     if (!now)
         return -1;
@@ -124,19 +125,19 @@ static int copy_inputs(const struct rerun *rerun, const char *workspace, struct 
     return 0;
 }
 
-static int compare_cells(const json_t *receipt, const struct recipe *recipe, const char *workspace,
-                         struct error *err)
+static int compare_cells(const json_t *receipt, const struct resolved_profile *resolved,
+                         const char *workspace, struct error *err)
 {
     const json_t *steps = json_object_get(receipt, "steps");
     AUTO_CLOSE int journal = memfd_create("journal", MFD_CLOEXEC);
     if (journal < 0)
         return error_system(err, "cannot make a journal");
     const struct session_setup setup = {
-        .recipe = recipe, .workspace = workspace, .journal = journal};
+        .resolved = resolved, .workspace = workspace, .journal = journal};
     struct session session;
     if (session_start(&setup, &session, err) < 0)
         return -1;
-    AUTO_JSON json_t *replayed = errand_run(replay_steps, session.socket, steps, err);
+    AUTO_JSON json_t *replayed = unprivileged_call(replay_steps, session.socket, steps, err);
     close_fd(&session.socket);
     session_wait(&session);
     AUTO_JSON json_t *history = replayed ? history_read(journal, err) : NULL;
@@ -144,14 +145,14 @@ static int compare_cells(const json_t *receipt, const struct recipe *recipe, con
 }
 
 /* The workspace is a folder within, so that a cell cannot open it up to other users. */
-static int rerun_beneath(const struct rerun *rerun, const struct recipe *recipe, const char *parent,
-                         struct error *err)
+static int rerun_beneath(const struct rerun *rerun, const struct resolved_profile *resolved,
+                         const char *parent, struct error *err)
 {
     AUTO_FREE char *workspace = xasprintf("%s/workspace", parent);
     if (file_make_folders(AT_FDCWD, workspace, 0700, err) < 0 ||
         copy_inputs(rerun, workspace, err) < 0)
         return -1;
-    return compare_cells(rerun->receipt, recipe, workspace, err);
+    return compare_cells(rerun->receipt, resolved, workspace, err);
 }
 
 int rerun_check(const struct rerun *rerun, struct error *err)
@@ -159,13 +160,13 @@ int rerun_check(const struct rerun *rerun, struct error *err)
     AUTO_PROFILE struct profile profile = {0};
     if (load_profile(rerun, &profile, err) < 0)
         return -1;
-    AUTO(recipe_free) struct recipe *recipe = recipe_new(&profile, err);
-    if (!recipe || compare_packages(rerun->receipt, recipe, err) < 0 ||
+    AUTO(resolved_profile_free) struct resolved_profile *resolved = profile_resolve(&profile, err);
+    if (!resolved || compare_packages(rerun->receipt, resolved, err) < 0 ||
         compare_datasets(rerun->receipt, &profile, err) < 0)
         return -1;
 
     AUTO_TEMPORARY struct temporary parent = {0};
     if (temporary_make(&parent, "rerun", "/var/tmp", err) < 0)
         return -1;
-    return rerun_beneath(rerun, recipe, parent.path, err);
+    return rerun_beneath(rerun, resolved, parent.path, err);
 }

@@ -18,7 +18,7 @@
 #define KEY_SIZE 32
 #define SIGNATURE_SIZE 64
 
-struct notary {
+struct signing_key {
     EVP_PKEY *key;
     int cache;
 };
@@ -70,61 +70,62 @@ static int read_own(int folder, const char *name, struct buffer *out, struct err
     return 0;
 }
 
-static int load_key(struct notary *notary, int folder, struct error *err)
+static int load_key(struct signing_key *signing_key, int folder, struct error *err)
 {
     /* Two first runs at once must agree on one key. */
     AUTO_CLOSE int lock = openat(folder, CACHE, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (lock < 0 || flock(lock, LOCK_EX) < 0)
         return error_system(err, "cannot lock " CACHE);
     if (!file_exists(folder, PRIVATE_KEY)) {
-        notary->key = EVP_PKEY_Q_keygen(NULL, NULL, "ED25519");
-        if (save(folder, PRIVATE_KEY, notary->key, true, err) < 0)
+        signing_key->key = EVP_PKEY_Q_keygen(NULL, NULL, "ED25519");
+        if (save(folder, PRIVATE_KEY, signing_key->key, true, err) < 0)
             return -1;
-        return save(folder, PUBLIC_KEY, notary->key, false, err);
+        return save(folder, PUBLIC_KEY, signing_key->key, false, err);
     }
     AUTO_BUFFER struct buffer pem = {0};
     if (read_own(folder, PRIVATE_KEY, &pem, err) < 0)
         return -1;
-    notary->key = decode(&pem, true);
+    signing_key->key = decode(&pem, true);
     explicit_bzero(pem.data, pem.size);
-    if (!notary->key)
+    if (!signing_key->key)
         return error_set(err, PRIVATE_KEY " is not an Ed25519 key in PEM; restore or remove it");
-    return file_exists(folder, PUBLIC_KEY) ? 0 : save(folder, PUBLIC_KEY, notary->key, false, err);
+    return file_exists(folder, PUBLIC_KEY) ? 0
+                                           : save(folder, PUBLIC_KEY, signing_key->key, false, err);
 }
 
-static int open_cache(struct notary *notary, int folder, struct error *err)
+static int open_cache(struct signing_key *signing_key, int folder, struct error *err)
 {
     struct account account = privilege_account();
     if (file_make_folders(folder, CACHE, 0700, err) < 0)
         return -1;
-    notary->cache = openat(folder, CACHE, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (notary->cache < 0 || fchown(notary->cache, account.uid, account.gid) < 0)
+    signing_key->cache = openat(folder, CACHE, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (signing_key->cache < 0 || fchown(signing_key->cache, account.uid, account.gid) < 0)
         return error_system(err, "cannot open " CACHE);
     return 0;
 }
 
-struct notary *notary_open(int state, struct error *err)
+struct signing_key *signing_key_open(int state, struct error *err)
 {
-    AUTO(notary_close) struct notary *notary = xmalloc(sizeof *notary);
-    *notary = (struct notary){.cache = -1};
-    if (open_cache(notary, state, err) == 0 && load_key(notary, state, err) == 0)
-        return TAKE(notary);
+    AUTO(signing_key_close) struct signing_key *signing_key = xmalloc(sizeof *signing_key);
+    *signing_key = (struct signing_key){.cache = -1};
+    if (open_cache(signing_key, state, err) == 0 && load_key(signing_key, state, err) == 0)
+        return TAKE(signing_key);
     error_prefix(err, "cannot sign receipts with the key in the state directory");
     return NULL;
 }
 
-void notary_close(struct notary **notary)
+void signing_key_close(struct signing_key **signing_key)
 {
-    if (!*notary)
+    if (!*signing_key)
         return;
-    EVP_PKEY_free((*notary)->key);
-    close_fd(&(*notary)->cache);
-    free_pointer(notary);
+    EVP_PKEY_free((*signing_key)->key);
+    close_fd(&(*signing_key)->cache);
+    free_pointer(signing_key);
 }
 
-int notary_cache(const struct notary *notary)
+int signing_key_cache(const struct signing_key *signing_key)
 {
-    return notary->cache;
+    return signing_key->cache;
 }
 
 static char *signed_text(const json_t *receipt)
@@ -147,16 +148,17 @@ static char *name_of(const EVP_PKEY *key)
     return hex_of(raw, sizeof raw);
 }
 
-int notary_sign(const struct notary *notary, json_t *receipt, struct buffer *out, struct error *err)
+int receipt_sign(const struct signing_key *signing_key, json_t *receipt, struct buffer *out,
+                 struct error *err)
 {
     AUTO_FREE char *text = signed_text(receipt);
     AUTO(context_free) EVP_MD_CTX *context = EVP_MD_CTX_new();
     unsigned char raw[SIGNATURE_SIZE];
-    if (!text || EVP_DigestSignInit(context, NULL, NULL, NULL, notary->key) != 1 ||
+    if (!text || EVP_DigestSignInit(context, NULL, NULL, NULL, signing_key->key) != 1 ||
         EVP_DigestSign(context, raw, &(size_t){sizeof raw}, (unsigned char *)text, strlen(text)) !=
             1)
         return error_set(err, "cannot sign the receipt");
-    AUTO_FREE char *key = name_of(notary->key);
+    AUTO_FREE char *key = name_of(signing_key->key);
     AUTO_FREE char *signature = hex_of(raw, sizeof raw);
     AUTO_JSON json_t *envelope = json_pack("{si sO ss ss}", "version", RECEIPT_VERSION, "receipt",
                                            receipt, "key", key, "signature", signature);
@@ -230,8 +232,8 @@ static int check_envelope(const json_t *envelope, const struct strings *keys, co
     return 0;
 }
 
-json_t *notary_verify(const char *path, const struct strings *keys, const char *state,
-                      struct error *err)
+json_t *receipt_verify(const char *path, const struct strings *keys, const char *state,
+                       struct error *err)
 {
     AUTO_JSON json_t *envelope = config_read_json(path, RECEIPT_MAX_SIZE, JSON_ALLOW_NUL, err);
     if (!envelope)

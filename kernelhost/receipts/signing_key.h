@@ -16,21 +16,21 @@
 #define SIGNING_CONTEXT "kernelhost receipt 1\n"
 
 /* Threads may share it. */
-struct notary;
+struct signing_key;
 
 /* Loads the key from the state directory, or makes one. Call it before privilege_drop. */
-struct notary *notary_open(int state, struct error *err);
-void notary_close(struct notary **notary);
+struct signing_key *signing_key_open(int state, struct error *err);
+void signing_key_close(struct signing_key **signing_key);
 
 /* The folder where digests are cached, borrowed. */
-int notary_cache(const struct notary *notary);
+int signing_key_cache(const struct signing_key *signing_key);
 
-int notary_sign(const struct notary *notary, json_t *receipt, struct buffer *out,
-                struct error *err);
+int receipt_sign(const struct signing_key *signing_key, json_t *receipt, struct buffer *out,
+                 struct error *err);
 
 /*
  * Returns the receipt in a file, which the caller owns, only if one of `keys` (PEM files of public
  * keys) signed it. With no `keys`, that is the one in the state directory.
  */
-json_t *notary_verify(const char *path, const struct strings *keys, const char *state,
-                      struct error *err);
+json_t *receipt_verify(const char *path, const struct strings *keys, const char *state,
+                       struct error *err);

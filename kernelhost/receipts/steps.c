@@ -223,5 +223,5 @@ static json_t *read_journal(int journal, UNUSED const void *context, struct erro
 
 json_t *history_read(int journal, struct error *err)
 {
-    return errand_run(read_journal, journal, NULL, err);
+    return unprivileged_call(read_journal, journal, NULL, err);
 }

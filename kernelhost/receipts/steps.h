@@ -8,6 +8,6 @@ static const char *const STEP_EXTRAS[] = {"on_error", "rich", "context"};
 
 /*
  * Returns `steps`, `hosts`, `usage`, `best_effort` and `complete`, and as the keys of `written` the
- * files that cells are known to have changed. The caller owns it. Root reads through an errand.
+ * files that cells are known to have changed. The caller owns it. Root reads through a job.
  */
 json_t *history_read(int journal, struct error *err);

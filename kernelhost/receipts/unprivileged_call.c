@@ -10,7 +10,7 @@
 #include "sandbox/privilege.h"
 
 /* Leaves the answer or the error's text in `report`, and returns 0 or the error's kind. */
-static int serve(errand *function, int fd, const void *context, int report)
+static int serve(unprivileged_fn *function, int fd, const void *context, int report)
 {
     struct error err;
     descriptors_keep_only(&(struct descriptors){{fd, report}, 2});
@@ -26,7 +26,7 @@ static int serve(errand *function, int fd, const void *context, int report)
     return answer ? 0 : (int)err.kind;
 }
 
-json_t *errand_run(errand *function, int fd, const void *context, struct error *err)
+json_t *unprivileged_call(unprivileged_fn *function, int fd, const void *context, struct error *err)
 {
     if (geteuid() != 0)
         return function(fd, context, err);

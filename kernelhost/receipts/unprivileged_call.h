@@ -7,7 +7,8 @@
 #include "base/json_tree.h"
 
 /* `fd` is the only descriptor that the child keeps, besides the standard three. */
-typedef json_t *errand(int fd, const void *context, struct error *err);
+typedef json_t *unprivileged_fn(int fd, const void *context, struct error *err);
 
 /* The caller owns the answer. A process that is not root just calls the function. */
-json_t *errand_run(errand *function, int fd, const void *context, struct error *err);
+json_t *unprivileged_call(unprivileged_fn *function, int fd, const void *context,
+                          struct error *err);

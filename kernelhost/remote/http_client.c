@@ -16,7 +16,7 @@
 #define MAX_HEAD (64 * KIB)
 #define MAX_BODY (128 * MIB)
 
-static const struct timeval PATIENCE = {30};
+static const struct timeval TIMEOUT = {30};
 
 struct server {
     struct event_base *loop;
@@ -24,9 +24,9 @@ struct server {
     SSL_CTX *tls; /* NULL for http */
 };
 
-struct inquiry {
+struct http_call {
     struct server *server;
-    inquiry_done *done;
+    http_call_done *done;
     void *context;
     bool patient;
     struct websocket_token key; /* empty without an upgrade */
@@ -104,41 +104,41 @@ void server_free(struct server **variable)
     free(server);
 }
 
-void inquiry_cancel(struct inquiry **variable)
+void http_call_cancel(struct http_call **variable)
 {
-    struct inquiry *inquiry = TAKE(*variable);
-    if (!inquiry)
+    struct http_call *http = TAKE(*variable);
+    if (!http)
         return;
-    if (inquiry->stream)
-        bufferevent_free(inquiry->stream);
-    if (inquiry->addresses)
-        freeaddrinfo(inquiry->addresses);
-    event_free(inquiry->failing);
-    buffer_free(&inquiry->request);
-    buffer_free(&inquiry->received);
-    free(inquiry);
+    if (http->stream)
+        bufferevent_free(http->stream);
+    if (http->addresses)
+        freeaddrinfo(http->addresses);
+    event_free(http->failing);
+    buffer_free(&http->request);
+    buffer_free(&http->received);
+    free(http);
 }
 
-static void conclude(struct inquiry *inquiry, const struct response *response, bool good)
+static void conclude(struct http_call *http, const struct response *response, bool good)
 {
-    struct inquiry last = *inquiry;
-    inquiry->received = (struct buffer){0};
-    inquiry_cancel(&inquiry);
+    struct http_call last = *http;
+    http->received = (struct buffer){0};
+    http_call_cancel(&http);
     last.done(last.context, response, good ? NULL : &last.failure);
     buffer_free(&last.received);
 }
 
-static void on_failing(UNUSED int fd, UNUSED short what, void *inquiry)
+static void on_failing(UNUSED int fd, UNUSED short what, void *http)
 {
-    conclude(inquiry, &(struct response){0}, false);
+    conclude(http, &(struct response){0}, false);
 }
 
-static void fail(struct inquiry *inquiry, const char *why)
+static void fail(struct http_call *http, const char *why)
 {
-    error_set(&inquiry->failure, "cannot reach %s: %s", inquiry->server->url, why);
-    if (inquiry->stream)
-        bufferevent_free(TAKE(inquiry->stream));
-    event_active(inquiry->failing, EV_TIMEOUT, 0);
+    error_set(&http->failure, "cannot reach %s: %s", http->server->url, why);
+    if (http->stream)
+        bufferevent_free(TAKE(http->stream));
+    event_active(http->failing, EV_TIMEOUT, 0);
 }
 
 static struct bytes header_of(struct bytes head, const char *name)
@@ -150,38 +150,38 @@ static struct bytes header_of(struct bytes head, const char *name)
     return NO_BYTES;
 }
 
-static void explain_refusal(struct inquiry *inquiry, const struct response *response)
+static void explain_refusal(struct http_call *http, const struct response *response)
 {
     struct bytes nested = scan_get(response->body, "error");
     AUTO_FREE char *message = scan_dup(scan_get(nested.data ? nested : response->body, "message"));
     if (response->status == 401)
-        error_set(&inquiry->failure, "%s does not accept the token in " TOKEN_VARIABLE,
-                  inquiry->server->url);
+        error_set(&http->failure, "%s does not accept the token in " TOKEN_VARIABLE,
+                  http->server->url);
     else
-        error_set(&inquiry->failure, "%s answered %u: %s", inquiry->server->url, response->status,
+        error_set(&http->failure, "%s answered %u: %s", http->server->url, response->status,
                   message ? message : "is that a kernelhost server's URL?");
 }
 
 /* RFC 6455, 4.1. We offer no extension and one subprotocol. */
-static bool accepts_upgrade(const struct inquiry *inquiry, struct bytes head)
+static bool accepts_upgrade(const struct http_call *http, struct bytes head)
 {
     struct bytes protocol = header_of(head, "Sec-WebSocket-Protocol");
     return websocket_lists(header_of(head, "Upgrade"), "websocket") &&
            websocket_lists(header_of(head, "Connection"), "upgrade") &&
            bytes_is(header_of(head, "Sec-WebSocket-Accept"),
-                    websocket_accept(inquiry->key.text).text) &&
+                    websocket_accept(http->key.text).text) &&
            header_of(head, "Sec-WebSocket-Extensions").size == 0 &&
            (!protocol.data || bytes_is(protocol, FRAMING_V1_NAME));
 }
 
-/* Concludes the inquiry if the response is whole. `ended` says that no more will come. */
-static void examine(struct inquiry *inquiry, bool ended)
+/* Concludes the call if the response is whole. `ended` says that no more will come. */
+static void examine(struct http_call *http, bool ended)
 {
-    struct bytes all = buffer_view(&inquiry->received);
+    struct bytes all = buffer_view(&http->received);
     const char *gap = memmem(all.data, MIN(all.size, MAX_HEAD), "\r\n\r\n", 4);
     if (!gap || !bytes_start_with(all, "HTTP/1.")) {
         if (gap || ended || all.size > MAX_HEAD)
-            fail(inquiry, "no HTTP response came; check the port, and http:// against https://");
+            fail(http, "no HTTP response came; check the port, and http:// against https://");
         return;
     }
     struct bytes head = bytes_first(all, (size_t)(gap - all.data));
@@ -189,61 +189,61 @@ static void examine(struct inquiry *inquiry, bool ended)
     struct response response = {.status =
                                     (unsigned)strtoul(all.data + strlen("HTTP/1.1"), NULL, 10),
                                 .body = bytes_after(all, head.size + 4)};
-    bool upgrading = inquiry->key.text[0];
-    if (upgrading && response.status == 101 && accepts_upgrade(inquiry, head)) {
+    bool upgrading = http->key.text[0];
+    if (upgrading && response.status == 101 && accepts_upgrade(http, head)) {
         response.v1 = bytes_is(header_of(head, "Sec-WebSocket-Protocol"), FRAMING_V1_NAME);
-        response.stream = TAKE(inquiry->stream);
-        conclude(inquiry, &response, true);
+        response.stream = TAKE(http->stream);
+        conclude(http, &response, true);
     } else if (length.data ? response.body.size >= strtoull(length.data, NULL, 10)
                            : ended || upgrading || response.status == 204) {
-        explain_refusal(inquiry, &response);
-        conclude(inquiry, &response, !upgrading && response.status / 100 == 2);
+        explain_refusal(http, &response);
+        conclude(http, &response, !upgrading && response.status / 100 == 2);
     } else if (ended || response.body.size > MAX_BODY) {
-        fail(inquiry, ended ? "the response was cut short" : "the response is too large");
+        fail(http, ended ? "the response was cut short" : "the response is too large");
     }
 }
 
 static void on_readable(struct bufferevent *stream, void *argument)
 {
-    struct inquiry *inquiry = argument;
+    struct http_call *http = argument;
     size_t size = evbuffer_get_length(bufferevent_get_input(stream));
-    buffer_commit(&inquiry->received,
-                  bufferevent_read(stream, buffer_reserve(&inquiry->received, size), size));
-    examine(inquiry, false);
+    buffer_commit(&http->received,
+                  bufferevent_read(stream, buffer_reserve(&http->received, size), size));
+    examine(http, false);
 }
 
-static void dial(struct inquiry *inquiry);
+static void dial(struct http_call *http);
 
-static void fail_to_connect(struct inquiry *inquiry, int cause)
+static void fail_to_connect(struct http_call *http, int cause)
 {
-    SSL *tls = inquiry->server->tls ? bufferevent_openssl_get_ssl(inquiry->stream) : NULL;
+    SSL *tls = http->server->tls ? bufferevent_openssl_get_ssl(http->stream) : NULL;
     if (tls && SSL_get_verify_result(tls) != X509_V_OK) {
         AUTO_FREE char *why = xasprintf(
             "its certificate is not trusted (%s); name a private authority in SSL_CERT_FILE",
             X509_verify_cert_error_string(SSL_get_verify_result(tls)));
-        fail(inquiry, why);
-    } else if (inquiry->next) {
-        bufferevent_free(TAKE(inquiry->stream));
-        dial(inquiry);
+        fail(http, why);
+    } else if (http->next) {
+        bufferevent_free(TAKE(http->stream));
+        dial(http);
     } else {
-        fail(inquiry, cause ? strerror(cause) : "the TLS handshake failed; does it serve https?");
+        fail(http, cause ? strerror(cause) : "the TLS handshake failed; does it serve https?");
     }
 }
 
 static void on_event(struct bufferevent *stream, short what, void *argument)
 {
-    struct inquiry *inquiry = argument;
+    struct http_call *http = argument;
     if (what & BEV_EVENT_CONNECTED) {
-        inquiry->connected = true;
+        http->connected = true;
         setsockopt(bufferevent_getfd(stream), IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-        bufferevent_set_timeouts(stream, inquiry->patient ? NULL : &PATIENCE, &PATIENCE);
-        bufferevent_write(stream, inquiry->request.data, inquiry->request.size);
-    } else if (!inquiry->connected) {
-        fail_to_connect(inquiry, what & BEV_EVENT_TIMEOUT ? ETIMEDOUT : errno);
+        bufferevent_set_timeouts(stream, http->patient ? NULL : &TIMEOUT, &TIMEOUT);
+        bufferevent_write(stream, http->request.data, http->request.size);
+    } else if (!http->connected) {
+        fail_to_connect(http, what & BEV_EVENT_TIMEOUT ? ETIMEDOUT : errno);
     } else if (what & BEV_EVENT_TIMEOUT) {
-        fail(inquiry, strerror(ETIMEDOUT));
+        fail(http, strerror(ETIMEDOUT));
     } else {
-        examine(inquiry, true);
+        examine(http, true);
     }
 }
 
@@ -262,33 +262,33 @@ static struct bufferevent *stream_new(const struct server *server)
 }
 
 /* Tries the next of the host's addresses. */
-static void dial(struct inquiry *inquiry)
+static void dial(struct http_call *http)
 {
-    const struct addrinfo *address = inquiry->next;
-    inquiry->next = address->ai_next;
-    inquiry->stream = stream_new(inquiry->server);
-    bufferevent_setcb(inquiry->stream, on_readable, NULL, on_event, inquiry);
-    bufferevent_set_timeouts(inquiry->stream, &PATIENCE, &PATIENCE);
-    bufferevent_enable(inquiry->stream, EV_READ);
-    if (bufferevent_socket_connect(inquiry->stream, address->ai_addr, (int)address->ai_addrlen) < 0)
-        fail_to_connect(inquiry, errno);
+    const struct addrinfo *address = http->next;
+    http->next = address->ai_next;
+    http->stream = stream_new(http->server);
+    bufferevent_setcb(http->stream, on_readable, NULL, on_event, http);
+    bufferevent_set_timeouts(http->stream, &TIMEOUT, &TIMEOUT);
+    bufferevent_enable(http->stream, EV_READ);
+    if (bufferevent_socket_connect(http->stream, address->ai_addr, (int)address->ai_addrlen) < 0)
+        fail_to_connect(http, errno);
 }
 
 /* HTTP/1.0 where it will do, since its responses are never chunked. */
-static void compose(struct inquiry *inquiry, const struct question *question)
+static void compose(struct http_call *http, const struct question *question)
 {
-    const struct server *server = inquiry->server;
-    struct buffer *out = &inquiry->request;
+    const struct server *server = http->server;
+    struct buffer *out = &http->request;
     buffer_printf(out, "%s %s%s HTTP/1.%d\r\nHost: %s\r\n", question->method, server->base,
                   question->path, question->upgrade, server->authority);
     buffer_printf(out, "User-Agent: kernelhost/" KERNELHOST_VERSION "\r\n");
     buffer_printf(out, "Authorization: Bearer %s\r\n%s", server->token,
                   question->headers ? question->headers : "");
     if (question->upgrade) {
-        inquiry->key = websocket_key();
+        http->key = websocket_key();
         buffer_printf(out, "Connection: Upgrade\r\nUpgrade: websocket\r\n");
         buffer_printf(out, "Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: %s\r\n",
-                      inquiry->key.text);
+                      http->key.text);
         buffer_printf(out, "Sec-WebSocket-Protocol: " FRAMING_V1_NAME "\r\n\r\n");
     } else {
         buffer_printf(out, "Content-Type: application/json\r\nContent-Length: %zu\r\n\r\n",
@@ -297,24 +297,24 @@ static void compose(struct inquiry *inquiry, const struct question *question)
     }
 }
 
-struct inquiry *inquiry_start(struct server *server, const struct question *question,
-                              inquiry_done *done, void *context)
+struct http_call *http_call_start(struct server *server, const struct question *question,
+                                  http_call_done *done, void *context)
 {
-    struct inquiry *inquiry = xmalloc(sizeof *inquiry);
-    *inquiry = (struct inquiry){
+    struct http_call *http = xmalloc(sizeof *http);
+    *http = (struct http_call){
         .server = server,
         .done = done,
         .context = context,
         .patient = question->patient,
-        .failing = evtimer_new(server->loop, on_failing, inquiry),
+        .failing = evtimer_new(server->loop, on_failing, http),
     };
-    compose(inquiry, question);
+    compose(http, question);
     int code = getaddrinfo(server->host, server->port,
-                           &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &inquiry->addresses);
-    inquiry->next = inquiry->addresses;
+                           &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &http->addresses);
+    http->next = http->addresses;
     if (code == 0)
-        dial(inquiry);
+        dial(http);
     else
-        fail(inquiry, gai_strerror(code));
-    return inquiry;
+        fail(http, gai_strerror(code));
+    return http;
 }

@@ -35,11 +35,12 @@ struct response {
 };
 
 /* Called once, from the loop. `err` is a sentence for the user, and NULL for 101 and 2xx. */
-typedef void inquiry_done(void *context, const struct response *response, const struct error *err);
+typedef void http_call_done(void *context, const struct response *response,
+                            const struct error *err);
 
-struct inquiry;
+struct http_call;
 
-/* The inquiry frees itself before `done` runs. */
-struct inquiry *inquiry_start(struct server *server, const struct question *question,
-                              inquiry_done *done, void *context);
-void inquiry_cancel(struct inquiry **inquiry);
+/* The call frees itself before `done` runs. */
+struct http_call *http_call_start(struct server *server, const struct question *question,
+                                  http_call_done *done, void *context);
+void http_call_cancel(struct http_call **http);

@@ -14,7 +14,7 @@
 #include "protocol/zeromq_server.h"
 #include "sandbox/privilege.h"
 
-static const struct timeval FAREWELL_PATIENCE = {4}; /* Jupyter kills a kernel after 5 s */
+static const struct timeval FAREWELL_TIMEOUT = {4}; /* Jupyter kills a kernel after 5 s */
 static const struct timeval CONGESTION_CHECK = {.tv_usec = 20000};
 static const int SIGNALS[] = {SIGINT, SIGTERM, SIGHUP};
 
@@ -22,12 +22,12 @@ struct relay {
     struct event_base *loop;
     struct zeromq *clients;
     struct server *server;
-    struct tether *tether; /* NULL once leaving, and if the options are bad */
-    struct error failure;  /* why not */
-    struct tether_wish wish;
+    struct reconnecting_socket *remote_socket; /* NULL once leaving, and if the options are bad */
+    struct error failure;                      /* why not */
+    struct reconnecting_options options;
     struct unanswered unanswered;
     struct event *congestion;
-    struct inquiry *farewell;
+    struct http_call *farewell;
     bool leaving, restarting;
 };
 
@@ -35,8 +35,8 @@ static void regulate(UNUSED int fd, UNUSED short what, void *owner)
 {
     struct relay *relay = owner;
     bool congested = zeromq_congested(relay->clients);
-    if (relay->tether)
-        tether_pause(relay->tether, congested);
+    if (relay->remote_socket)
+        reconnecting_pause(relay->remote_socket, congested);
     if (congested)
         event_add(relay->congestion, &CONGESTION_CHECK);
 }
@@ -83,7 +83,7 @@ static void on_farewell(void *owner, UNUSED const struct response *response,
     struct relay *relay = owner;
     relay->farewell = NULL;
     if (err)
-        log_warning(relay->wish.name, "%s", err->text);
+        log_warning(relay->options.name, "%s", err->text);
     event_base_loopbreak(relay->loop);
 }
 
@@ -95,24 +95,25 @@ static void leave(struct relay *relay, bool restarting)
 {
     if (relay->leaving)
         return;
-    bool own = relay->wish.fresh, farewell = relay->tether && own != restarting;
+    bool own = relay->options.fresh, farewell = relay->remote_socket && own != restarting;
     relay->leaving = true;
     relay->restarting = restarting;
-    tether_free(&relay->tether);
+    reconnecting_free(&relay->remote_socket);
     error_set(&relay->failure, "The kernel was shut down.");
     unanswered_fail(&relay->unanswered, relay->failure.text, deliver, relay);
-    event_base_loopexit(relay->loop, farewell ? &FAREWELL_PATIENCE : NULL);
+    event_base_loopexit(relay->loop, farewell ? &FAREWELL_TIMEOUT : NULL);
     if (!farewell)
         return;
-    AUTO_FREE char *path = xasprintf("/v1/sessions/%s%s", relay->wish.name, own ? "" : "/restart");
+    AUTO_FREE char *path =
+        xasprintf("/v1/sessions/%s%s", relay->options.name, own ? "" : "/restart");
     struct question question = {.method = own ? "DELETE" : "POST", .path = path};
-    relay->farewell = inquiry_start(relay->server, &question, on_farewell, relay);
+    relay->farewell = http_call_start(relay->server, &question, on_farewell, relay);
 }
 
 /* Jupyter interrupts before every shutdown, which must not stop a conversation's cell. */
 static bool may_interrupt(const struct relay *relay)
 {
-    return relay->tether && (relay->wish.fresh || relay->unanswered.count);
+    return relay->remote_socket && (relay->options.fresh || relay->unanswered.count);
 }
 
 static void announce(struct relay *relay, const struct message *request, const char *state)
@@ -144,8 +145,8 @@ static void on_client_message(void *owner, struct bytes route, struct message *m
         reply_here(relay, route, message, "interrupt_reply", false);
     } else {
         unanswered_add(&relay->unanswered, message, route);
-        if (relay->tether)
-            tether_send(relay->tether, message);
+        if (relay->remote_socket)
+            reconnecting_send(relay->remote_socket, message);
         else
             unanswered_fail(&relay->unanswered, relay->failure.text, deliver, relay);
     }
@@ -159,7 +160,7 @@ static void on_signal(int number, UNUSED short what, void *owner)
     } else if (may_interrupt(relay)) {
         AUTO_MESSAGE struct message *request =
             message_make(CHANNEL_CONTROL, "interrupt_request", "kernelhost", NULL, BYTES("{}"));
-        tether_send(relay->tether, request);
+        reconnecting_send(relay->remote_socket, request);
     }
 }
 
@@ -177,7 +178,7 @@ static char *own_name(const struct connection *connection)
 
 static void serve(struct relay *relay)
 {
-    static const struct tether_handlers HANDLERS = {on_server_message, on_broken};
+    static const struct reconnecting_handlers HANDLERS = {on_server_message, on_broken};
     struct event *signals[COUNT_OF(SIGNALS)];
     for (size_t i = 0; i < COUNT_OF(SIGNALS); i++) {
         signals[i] = evsignal_new(relay->loop, SIGNALS[i], on_signal, relay);
@@ -185,13 +186,14 @@ static void serve(struct relay *relay)
     }
     relay->congestion = evtimer_new(relay->loop, regulate, relay);
     if (relay->server)
-        relay->tether = tether_new(relay->loop, relay->server, &relay->wish, &HANDLERS, relay);
+        relay->remote_socket =
+            reconnecting_new(relay->loop, relay->server, &relay->options, &HANDLERS, relay);
     else
         log_error(NULL, "%s", relay->failure.text);
 
     event_base_dispatch(relay->loop);
 
-    inquiry_cancel(&relay->farewell);
+    http_call_cancel(&relay->farewell);
     event_free(relay->congestion);
     unanswered_free(&relay->unanswered);
     zeromq_free(&relay->clients, 0.5);
@@ -199,14 +201,16 @@ static void serve(struct relay *relay)
         event_free(signals[i]);
 }
 
-int remote_kernel_run(struct zeromq_binding *binding, const struct remote_wish *wish,
+int remote_kernel_run(struct zeromq_binding *binding, const struct remote_options *options,
                       bool *restarting, struct error *err)
 {
-    AUTO_FREE char *name = wish->session ? xstrdup(wish->session) : own_name(&binding->connection);
-    struct relay relay = {.loop = event_base_new(), .wish = {name, wish->profile, !wish->session}};
+    AUTO_FREE char *name =
+        options->session ? xstrdup(options->session) : own_name(&binding->connection);
+    struct relay relay = {.loop = event_base_new(),
+                          .options = {name, options->profile, !options->session}};
     signal(SIGPIPE, SIG_IGN);
     if (name_allowed(name))
-        relay.server = server_new(relay.loop, wish->server, &relay.failure);
+        relay.server = server_new(relay.loop, options->server, &relay.failure);
     else
         error_usage(&relay.failure, "a session's name has " NAME_RULE);
 

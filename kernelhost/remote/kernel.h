@@ -3,7 +3,7 @@
 
 #include "protocol/zeromq_ports.h"
 
-struct remote_wish {
+struct remote_options {
     const char *server; /* a URL */
     const char
         *session; /* optional; without one, the session is the kernel's own and goes with it */
@@ -14,5 +14,5 @@ struct remote_wish {
  * Gives up root, and serves until a shutdown_request, SIGTERM or SIGHUP. Jupyter only ever restarts
  * a kernel that exits, so a bad URL or token is not a failure here: cells are answered with it.
  */
-int remote_kernel_run(struct zeromq_binding *binding, const struct remote_wish *wish,
+int remote_kernel_run(struct zeromq_binding *binding, const struct remote_options *options,
                       bool *restarting, struct error *err);

@@ -8,13 +8,13 @@
 #include "kernelhost/remote/http_client.h"
 #include "sandbox/privilege.h"
 
-static const struct timeval FAREWELL_PATIENCE = {4};
+static const struct timeval FAREWELL_TIMEOUT = {4};
 static const int SIGNALS[] = {SIGINT, SIGTERM, SIGHUP};
 
-struct errand {
-    LIST_ENTRY(errand) peers;
+struct forwarded_call {
+    LIST_ENTRY(forwarded_call) peers;
     struct proxy *proxy;
-    struct inquiry *inquiry;
+    struct http_call *http;
     json_t *id; /* NULL for a notification */
 };
 
@@ -23,33 +23,33 @@ struct proxy {
     struct server *server;
     struct stdio *stdio;
     char *conversation; /* as a header line */
-    LIST_HEAD(, errand) errands;
-    struct inquiry *farewell;
+    LIST_HEAD(, forwarded_call) calls;
+    struct http_call *farewell;
 };
 
-static void errand_free(struct errand *errand)
+static void call_free(struct forwarded_call *call)
 {
-    LIST_REMOVE(errand, peers);
-    inquiry_cancel(&errand->inquiry);
-    json_decref(errand->id);
-    free(errand);
+    LIST_REMOVE(call, peers);
+    http_call_cancel(&call->http);
+    json_decref(call->id);
+    free(call);
 }
 
 static void on_response(void *context, const struct response *response, const struct error *err)
 {
-    struct errand *errand = context;
-    struct stdio *stdio = errand->proxy->stdio;
+    struct forwarded_call *call = context;
+    struct stdio *stdio = call->proxy->stdio;
     struct error unreadable;
     json_t *answer = tree_parse(response->body, &unreadable);
-    if (response->status != 202 && !json_equal(json_object_get(answer, "id"), errand->id)) {
+    if (response->status != 202 && !json_equal(json_object_get(answer, "id"), call->id)) {
         json_decref(TAKE(answer));
-        if (errand->id)
-            answer = rpc_error(errand->id, RPC_REFUSED, err ? err->text : "The answer is not MCP.");
+        if (call->id)
+            answer = rpc_error(call->id, RPC_REFUSED, err ? err->text : "The answer is not MCP.");
         else if (err)
             log_warning(NULL, "%s", err->text);
     }
-    errand->inquiry = NULL;
-    errand_free(errand);
+    call->http = NULL;
+    call_free(call);
     stdio_answer(stdio, response->status, answer);
 }
 
@@ -67,10 +67,10 @@ static void add_header(struct buffer *headers, const char *name, const char *val
 /* Closing the connection interrupts the cell, and cannot overtake the request as a notice could. */
 static void cancel(struct proxy *proxy, const json_t *id)
 {
-    struct errand *errand;
-    LIST_FOREACH (errand, &proxy->errands, peers) {
-        if (json_equal(errand->id, id)) {
-            errand_free(errand);
+    struct forwarded_call *call;
+    LIST_FOREACH (call, &proxy->calls, peers) {
+        if (json_equal(call->id, id)) {
+            call_free(call);
             stdio_answer(proxy->stdio, 202, NULL);
             return;
         }
@@ -99,11 +99,12 @@ static void on_message(void *owner, json_t *message)
     }
     tree_dump(&body, message);
 
-    struct errand *errand = xmalloc(sizeof *errand);
-    *errand = (struct errand){.proxy = proxy, .id = json_incref(json_object_get(message, "id"))};
-    LIST_INSERT_HEAD(&proxy->errands, errand, peers);
+    struct forwarded_call *call = xmalloc(sizeof *call);
+    *call =
+        (struct forwarded_call){.proxy = proxy, .id = json_incref(json_object_get(message, "id"))};
+    LIST_INSERT_HEAD(&proxy->calls, call, peers);
     struct question question = {"POST", "/mcp", headers.data, buffer_view(&body), .patient = true};
-    errand->inquiry = inquiry_start(proxy->server, &question, on_response, errand);
+    call->http = http_call_start(proxy->server, &question, on_response, call);
 }
 
 static void on_farewell(void *owner, UNUSED const struct response *response,
@@ -120,8 +121,8 @@ static void leave(void *owner)
     struct proxy *proxy = owner;
     struct question question = {"DELETE", "/mcp", proxy->conversation};
     if (!proxy->farewell)
-        proxy->farewell = inquiry_start(proxy->server, &question, on_farewell, proxy);
-    event_base_loopexit(proxy->loop, &FAREWELL_PATIENCE);
+        proxy->farewell = http_call_start(proxy->server, &question, on_farewell, proxy);
+    event_base_loopexit(proxy->loop, &FAREWELL_TIMEOUT);
 }
 
 static void on_signal(UNUSED int number, UNUSED short what, void *proxy)
@@ -141,9 +142,9 @@ static void serve(struct proxy *proxy)
 
     event_base_dispatch(proxy->loop);
 
-    while (!LIST_EMPTY(&proxy->errands))
-        errand_free(LIST_FIRST(&proxy->errands));
-    inquiry_cancel(&proxy->farewell);
+    while (!LIST_EMPTY(&proxy->calls))
+        call_free(LIST_FIRST(&proxy->calls));
+    http_call_cancel(&proxy->farewell);
     stdio_free(&proxy->stdio);
     for (size_t i = 0; i < COUNT_OF(SIGNALS); i++)
         event_free(signals[i]);

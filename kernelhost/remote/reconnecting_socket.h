@@ -7,29 +7,30 @@
 #include "kernelhost/remote/http_client.h"
 #include "protocol/message.h"
 
-struct tether;
+struct reconnecting_socket;
 
-struct tether_wish {
+struct reconnecting_options {
     const char *name;    /* the session is made if it does not exist */
     const char *profile; /* optional */
     bool fresh;          /* if it does exist, it is restarted first */
 };
 
-/* Handlers must not free the tether. */
-struct tether_handlers {
+/* Handlers must not free the socket. */
+struct reconnecting_handlers {
     void (*message)(void *owner, struct message *message);
 
-    /* It has given up, and dropped what was unsent. The next tether_send tries again. */
+    /* It has given up, and dropped what was unsent. The next reconnecting_send tries again. */
     void (*broken)(void *owner, const struct error *err);
 };
 
-/* All arguments are borrowed until tether_free. */
-struct tether *tether_new(struct event_base *loop, struct server *server,
-                          const struct tether_wish *wish, const struct tether_handlers *handlers,
-                          void *owner);
-void tether_free(struct tether **tether);
+/* All arguments are borrowed until reconnecting_free. */
+struct reconnecting_socket *reconnecting_new(struct event_base *loop, struct server *server,
+                                             const struct reconnecting_options *options,
+                                             const struct reconnecting_handlers *handlers,
+                                             void *owner);
+void reconnecting_free(struct reconnecting_socket **remote_socket);
 
-void tether_send(struct tether *tether, struct message *message);
+void reconnecting_send(struct reconnecting_socket *remote_socket, struct message *message);
 
 /* Stops or resumes the delivery of messages. */
-void tether_pause(struct tether *tether, bool paused);
+void reconnecting_pause(struct reconnecting_socket *remote_socket, bool paused);

@@ -7,22 +7,22 @@
 #include "kernelhost/profile/installation/packages.h"
 #include "kernelhost/state/directory.h"
 
-struct attestation {
+struct run_receipt {
     struct destination destination;
-    struct notary *notary;
+    struct signing_key *signing_key;
     json_t *inventory, *datasets;
     struct receipt_subject subject;
 };
 
-static int prepare(struct attestation *self, const char *path, const struct recipe *recipe,
-                   struct error *err)
+static int prepare(struct run_receipt *self, const char *path,
+                   const struct resolved_profile *resolved, struct error *err)
 {
     if (destination_open(&self->destination, path, err) < 0)
         return -1;
     AUTO_STATE struct state *state = state_open(NULL, true, err);
-    if (!state || !(self->notary = notary_open(state->root, err)) ||
-        !(self->inventory = inventory_take(recipe, err)) ||
-        !(self->datasets = receipt_datasets(self->notary, recipe->profile, UINT64_MAX, err)))
+    if (!state || !(self->signing_key = signing_key_open(state->root, err)) ||
+        !(self->inventory = inventory_take(resolved, err)) ||
+        !(self->datasets = receipt_datasets(self->signing_key, resolved->profile, UINT64_MAX, err)))
         return -1;
     struct receipt_subject *subject = &self->subject;
     subject->inventory = self->inventory;
@@ -38,39 +38,39 @@ static int prepare(struct attestation *self, const char *path, const struct reci
                                   : 0;
 }
 
-struct attestation *attestation_begin(const char *path, const struct recipe *recipe,
+struct run_receipt *run_receipt_begin(const char *path, const struct resolved_profile *resolved,
                                       const char *workspace, struct error *err)
 {
-    AUTO(attestation_free) struct attestation *self = xmalloc(sizeof *self);
-    *self = (struct attestation){
+    AUTO(run_receipt_free) struct run_receipt *self = xmalloc(sizeof *self);
+    *self = (struct run_receipt){
         .destination.fd = -1,
-        .subject = {recipe->profile, .journal = -1, .workspace = -1, .workspace_path = workspace},
+        .subject = {resolved->profile, .journal = -1, .workspace = -1, .workspace_path = workspace},
     };
-    return prepare(self, path, recipe, err) < 0 ? NULL : TAKE(self);
+    return prepare(self, path, resolved, err) < 0 ? NULL : TAKE(self);
 }
 
-void attestation_free(struct attestation **pointer)
+void run_receipt_free(struct run_receipt **pointer)
 {
-    AUTO_FREE struct attestation *self = TAKE(*pointer);
+    AUTO_FREE struct run_receipt *self = TAKE(*pointer);
     if (!self)
         return;
     close_fd(&self->destination.fd);
-    notary_close(&self->notary);
+    signing_key_close(&self->signing_key);
     json_decref(self->inventory);
     json_decref(self->datasets);
     close_fd(&self->subject.journal);
     close_fd(&self->subject.workspace);
 }
 
-int attestation_journal(const struct attestation *self)
+int run_receipt_journal(const struct run_receipt *self)
 {
     return self ? self->subject.journal : 0;
 }
 
-int attestation_write(const struct attestation *self, struct error *err)
+int run_receipt_write(const struct run_receipt *self, struct error *err)
 {
     AUTO_BUFFER struct buffer receipt = {0};
-    if (receipt_write(self->notary, &self->subject, &receipt, err) < 0)
+    if (receipt_write(self->signing_key, &self->subject, &receipt, err) < 0)
         return error_wrap(err, "cannot make the receipt");
     return destination_write(&self->destination, buffer_view(&receipt), err);
 }

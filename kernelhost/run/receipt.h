@@ -4,15 +4,15 @@
 #include "kernelhost/receipts/receipt.h"
 #include "kernelhost/run/output_file.h"
 
-struct attestation;
+struct run_receipt;
 
 /* `workspace` may be NULL. All three are borrowed. */
-struct attestation *attestation_begin(const char *path, const struct recipe *recipe,
+struct run_receipt *run_receipt_begin(const char *path, const struct resolved_profile *resolved,
                                       const char *workspace, struct error *err);
-void attestation_free(struct attestation **attestation);
+void run_receipt_free(struct run_receipt **receipt);
 
 /* For session_setup. It is 0, for none, without an attestation. */
-int attestation_journal(const struct attestation *attestation);
+int run_receipt_journal(const struct run_receipt *receipt);
 
 /* Once the session has ended. */
-int attestation_write(const struct attestation *attestation, struct error *err);
+int run_receipt_write(const struct run_receipt *receipt, struct error *err);

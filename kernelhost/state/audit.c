@@ -9,12 +9,12 @@
 #include "kernelhost/state/token.h"
 
 #define AUDIT_VERSION 1
-#define MAX_FLOOD_A_SECOND 50
+#define MAX_EVENTS_A_SECOND 50
 
 struct audit {
     int state, fd;
     bool failing;
-    struct flood refusals;
+    struct rate_limit refusals;
 };
 
 static int open_file(int state)
@@ -39,7 +39,7 @@ void audit_close(struct audit **variable)
     AUTO_FREE struct audit *audit = TAKE(*variable);
     if (!audit)
         return;
-    audit_own_up(audit, &audit->refusals, NULL);
+    audit_report_skipped(audit, &audit->refusals, NULL);
     close(audit->fd);
 }
 
@@ -74,25 +74,25 @@ void audit_write(struct audit *audit, const char *event, const struct token *tok
     audit->failing = failed;
 }
 
-void audit_own_up(struct audit *audit, struct flood *flood, const struct record *session)
+void audit_report_skipped(struct audit *audit, struct rate_limit *rate,
+                          const struct record *session)
 {
-    if (flood->unlisted)
-        audit_write(
-            audit, "unlisted", NULL, session,
-            json_pack("{ss sI}", "kind", flood->event, "count", (json_int_t)flood->unlisted));
-    flood->unlisted = 0;
+    if (rate->unlisted)
+        audit_write(audit, "unlisted", NULL, session,
+                    json_pack("{ss sI}", "kind", rate->event, "count", (json_int_t)rate->unlisted));
+    rate->unlisted = 0;
 }
 
-bool audit_admits(struct audit *audit, struct flood *flood, const char *event,
+bool audit_admits(struct audit *audit, struct rate_limit *rate, const char *event,
                   const struct record *session)
 {
-    if (clock_now() - flood->second >= 1) {
-        audit_own_up(audit, flood, session);
-        *flood = (struct flood){event, clock_now()};
+    if (clock_now() - rate->second >= 1) {
+        audit_report_skipped(audit, rate, session);
+        *rate = (struct rate_limit){event, clock_now()};
     }
-    if (flood->count++ < MAX_FLOOD_A_SECOND)
+    if (rate->count++ < MAX_EVENTS_A_SECOND)
         return true;
-    flood->unlisted++;
+    rate->unlisted++;
     return false;
 }
 

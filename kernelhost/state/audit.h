@@ -21,15 +21,16 @@ void audit_write(struct audit *audit, const char *event, const struct token *tok
                  const struct record *session, json_t *details);
 
 /* Events that a stranger or a cell can cause at will are, past a rate, only counted. */
-struct flood {
+struct rate_limit {
     const char *event;
     double second; /* when the present count began */
     uint64_t count, unlisted;
 };
 
-/* Whether to write this one. A flood starts zeroed, and ends with audit_own_up. */
-bool audit_admits(struct audit *audit, struct flood *flood, const char *event,
+/* Whether to write this one. A flood starts zeroed, and ends with audit_report_skipped. */
+bool audit_admits(struct audit *audit, struct rate_limit *rate, const char *event,
                   const struct record *session);
-void audit_own_up(struct audit *audit, struct flood *flood, const struct record *session);
+void audit_report_skipped(struct audit *audit, struct rate_limit *rate,
+                          const struct record *session);
 
 void audit_refusal(struct audit *audit, const struct token *token, json_t *details);

@@ -5,8 +5,8 @@
 #include "kernelhost/privileged/launcher.h"
 #include "protocol/link.h"
 
-#define DESCRIBE_PATIENCE 2.0
-#define STOP_PATIENCE 30.0
+#define DESCRIBE_TIMEOUT 2.0
+#define STOP_TIMEOUT 30.0
 
 static int compare(const void *a, const void *b)
 {
@@ -15,7 +15,8 @@ static int compare(const void *a, const void *b)
     return order ? order : strcmp(first->name, second->name);
 }
 
-int roll_call(const struct state *state, struct roll *roll, struct error *err)
+int running_sessions_find(const struct state *state, struct running_sessions *running,
+                          struct error *err)
 {
     AUTO_STRINGS struct strings ids = {0};
     if (file_list(state->sessions, ".", &ids, err) < 0)
@@ -25,20 +26,20 @@ int roll_call(const struct state *state, struct roll *roll, struct error *err)
         AUTO_CLOSE int socket = -1;
         if (record_read(state->sessions, ids.items[i], &record, err) == 0 &&
             (socket = session_connect(state->sessions, ids.items[i], err)) >= 0)
-            *APPEND(roll->records, roll->count) = record;
+            *APPEND(running->records, running->count) = record;
         else
             record_free(&record);
     }
-    if (roll->count)
-        qsort(roll->records, roll->count, sizeof *roll->records, compare);
+    if (running->count)
+        qsort(running->records, running->count, sizeof *running->records, compare);
     return 0;
 }
 
-void roll_free(struct roll *roll)
+void running_sessions_free(struct running_sessions *running)
 {
-    while (roll->count)
-        record_free(&roll->records[--roll->count]);
-    free_pointer(&roll->records);
+    while (running->count)
+        record_free(&running->records[--running->count]);
+    free_pointer(&running->records);
 }
 
 struct visit {
@@ -64,7 +65,7 @@ static void on_closed(void *owner, UNUSED const struct error *err)
 }
 
 static struct visit pay_visit(const struct state *state, const struct record *record,
-                              const char *type, double patience, struct error *err)
+                              const char *type, double timeout, struct error *err)
 {
     static const struct link_handlers HANDLERS = {.message = on_message, .closed = on_closed};
     int socket = session_connect(state->sessions, record->id.text, err);
@@ -75,7 +76,7 @@ static struct visit pay_visit(const struct state *state, const struct record *re
     AUTO_MESSAGE struct message *request =
         message_make(CHANNEL_HOST, type, "command", NULL, BYTES("{}"));
     link_send(link, request);
-    struct timeval wait = timeval_of(patience);
+    struct timeval wait = timeval_of(timeout);
     event_base_loopexit(visit.loop, &wait);
     event_base_dispatch(visit.loop);
     link_free(&link);
@@ -84,13 +85,13 @@ static struct visit pay_visit(const struct state *state, const struct record *re
     return visit;
 }
 
-struct message *roll_describe(const struct state *state, const struct record *record,
-                              struct error *err)
+struct message *running_sessions_describe(const struct state *state, const struct record *record,
+                                          struct error *err)
 {
-    return pay_visit(state, record, "describe", DESCRIBE_PATIENCE, err).description;
+    return pay_visit(state, record, "describe", DESCRIBE_TIMEOUT, err).description;
 }
 
-int roll_stop(const struct state *state, const struct record *record, struct error *err)
+int running_sessions_stop(const struct state *state, const struct record *record, struct error *err)
 {
-    return pay_visit(state, record, "stop", STOP_PATIENCE, err).closed ? 0 : -1;
+    return pay_visit(state, record, "stop", STOP_TIMEOUT, err).closed ? 0 : -1;
 }

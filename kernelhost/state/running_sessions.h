@@ -6,19 +6,21 @@
 #include "protocol/message.h"
 
 /* Starts zeroed. */
-struct roll {
+struct running_sessions {
     struct record *records; /* by tenant and name */
     size_t count;
 };
 
-int roll_call(const struct state *state, struct roll *roll, struct error *err);
-void roll_free(struct roll *roll);
+int running_sessions_find(const struct state *state, struct running_sessions *running,
+                          struct error *err);
+void running_sessions_free(struct running_sessions *running);
 
 /* Both give up on a supervisor that does not answer. */
 
 /* The describe_reply, which the caller releases. */
-struct message *roll_describe(const struct state *state, const struct record *record,
-                              struct error *err);
+struct message *running_sessions_describe(const struct state *state, const struct record *record,
+                                          struct error *err);
 
 /* Returns once the jail is gone. */
-int roll_stop(const struct state *state, const struct record *record, struct error *err);
+int running_sessions_stop(const struct state *state, const struct record *record,
+                          struct error *err);

@@ -49,9 +49,9 @@ json_t *token_describe(const struct token *token);
 struct tokens;
 
 /* Called from the loop, once for each token that is revoked or expires. */
-typedef void token_mourner(void *context, const struct token *token);
+typedef void token_ended_fn(void *context, const struct token *token);
 
-struct tokens *tokens_new(struct event_base *loop, token_mourner *ended, void *context,
+struct tokens *tokens_new(struct event_base *loop, token_ended_fn *ended, void *context,
                           struct error *err);
 void tokens_free(struct tokens **tokens);
 

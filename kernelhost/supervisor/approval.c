@@ -12,25 +12,25 @@ struct held {
     struct message *cell;
 };
 
-struct gate {
+struct approvals {
     uint64_t failures; /* in a row */
     struct held held[MAX_HELD];
     size_t next;
 };
 
-struct gate *gate_new(void)
+struct approvals *approval_new(void)
 {
-    return xcalloc(1, sizeof(struct gate));
+    return xcalloc(1, sizeof(struct approvals));
 }
 
-bool gate_judges(const struct supervisor *s)
+bool approval_judges(const struct supervisor *s)
 {
     return policy_applies(s->limits);
 }
 
-static struct uuid hold(struct gate *gate, struct message *cell)
+static struct uuid hold(struct approvals *approvals, struct message *cell)
 {
-    struct held *slot = &gate->held[gate->next++ % MAX_HELD];
+    struct held *slot = &approvals->held[approvals->next++ % MAX_HELD];
     message_release(&slot->cell);
     *slot = (struct held){uuid_new(), message_retain(cell)};
     return slot->approval;
@@ -40,59 +40,60 @@ static void on_ruling(void *context, enum ruling ruling, const char *reason)
 {
     struct request *request = context;
     struct supervisor *s = request->supervisor;
-    request->inquiry = NULL;
+    request->check = NULL;
     if (ruling == RULING_ALLOW) {
         request->stage = STAGE_ALLOWED;
         requests_advance(s);
         return;
     }
-    struct ending refusal = {CAUSE_DENIED};
+    struct stop_reason refusal = {CAUSE_DENIED};
     error_set(&refusal.detail, "%s", reason);
     if (ruling == RULING_ASK && supervisor_is_detached(s)) {
         refusal.cause = CAUSE_APPROVAL;
-        refusal.approval = hold(s->gate, request->message);
+        refusal.approval = hold(s->approvals, request->message);
     } else if (ruling == RULING_ASK) {
         error_set(&refusal.detail, "%s Only a server has approvers.", reason);
     }
     requests_fail(request, &refusal);
 }
 
-enum gate_answer gate_ask(struct request *request)
+enum approval_answer approval_ask(struct request *request)
 {
     struct supervisor *s = request->supervisor;
-    if (s->limits->max_failures && s->gate->failures >= s->limits->max_failures) {
-        struct ending refusal = {CAUSE_DENIED};
+    if (s->limits->max_failures && s->approvals->failures >= s->limits->max_failures) {
+        struct stop_reason refusal = {CAUSE_DENIED};
         error_set(&refusal.detail,
                   "The cell was not run: %" PRIu64 " in a row have failed, which is all that "
                   "--max-failures allows. Restart the kernel to go on.",
-                  s->gate->failures);
+                  s->approvals->failures);
         requests_fail(request, &refusal);
-        return GATE_REFUSED;
+        return APPROVAL_REFUSED;
     }
-    if (!gate_judges(s))
-        return GATE_OPEN;
+    if (!approval_judges(s))
+        return APPROVAL_OPEN;
     struct policy_case question = {s->limits, s->tenant, s->name, request->message};
     request->stage = STAGE_JUDGING;
-    request->inquiry = policy_ask(s->loop, &question, on_ruling, request);
-    return GATE_JUDGING;
+    request->check = policy_ask(s->loop, &question, on_ruling, request);
+    return APPROVAL_JUDGING;
 }
 
-void gate_count(const struct request *request, const char *status)
+void approval_count(const struct request *request, const char *status)
 {
-    struct gate *gate = request->supervisor->gate;
+    struct approvals *approvals = request->supervisor->approvals;
     if (request->stage == STAGE_SENT &&
         !scan_bool(message_field(request->message, "silent"), false))
-        gate->failures = same(status, "ok") ? 0 : gate->failures + 1;
+        approvals->failures = same(status, "ok") ? 0 : approvals->failures + 1;
 }
 
-void gate_reset(struct supervisor *s)
+void approval_reset(struct supervisor *s)
 {
-    s->gate->failures = 0;
+    s->approvals->failures = 0;
 }
 
-struct message *gate_release(struct supervisor *s, const struct message *approve, struct error *err)
+struct message *approval_release(struct supervisor *s, const struct message *approve,
+                                 struct error *err)
 {
-    for (struct held *slot = s->gate->held; slot < s->gate->held + MAX_HELD; slot++) {
+    for (struct held *slot = s->approvals->held; slot < s->approvals->held + MAX_HELD; slot++) {
         if (!slot->cell || !scan_equals(message_field(approve, "approval"), slot->approval.text))
             continue;
         AUTO_MESSAGE struct message *cell = TAKE(slot->cell);

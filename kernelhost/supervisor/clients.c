@@ -72,7 +72,7 @@ static void on_closed(void *owner, const struct error *err)
     struct supervisor *s = client->supervisor;
     bool was_owner = client->owner;
     if (err)
-        log_warning(s->charter->id, "dropped a client: %s", err->text);
+        log_warning(s->config->id, "dropped a client: %s", err->text);
     if (client->name) {
         link_free(&client->link);
         client->owner = false;
@@ -84,9 +84,9 @@ static void on_closed(void *owner, const struct error *err)
         /* Whoever follows a killed `kernel` needs its ports at once. */
         TAILQ_FOREACH (client, &s->clients, entry)
             zeromq_free(&client->zeromq, 0);
-        if (s->charter->setup.binding)
-            binding_close(s->charter->setup.binding);
-        life_exit(s, CAUSE_STOP);
+        if (s->config->setup.binding)
+            binding_close(s->config->setup.binding);
+        lifecycle_exit(s, CAUSE_STOP);
     }
 }
 
@@ -150,20 +150,20 @@ static void on_congestion_poll(UNUSED int fd, UNUSED short what, void *owner)
     bool congested = false;
     TAILQ_FOREACH (client, &s->clients, entry)
         congested |= is_congested(client);
-    guest_hold(s, HOLD_CONGESTION, congested);
+    jail_link_hold(s, HOLD_CONGESTION, congested);
     if (congested)
         timer_start(s->congestion_timer, CONGESTION_POLL);
 }
 
 int clients_set_up(struct supervisor *s, struct error *err)
 {
-    const struct charter *charter = s->charter;
+    const struct session_config *config = s->config;
     s->congestion_timer = evtimer_new(s->loop, on_congestion_poll, s);
-    add_socket(s, charter->owner)->owner = true;
+    add_socket(s, config->owner)->owner = true;
     if (supervisor_is_detached(s))
-        event_add(event_new(s->loop, charter->listener, EV_READ | EV_PERSIST, on_connection, s),
+        event_add(event_new(s->loop, config->listener, EV_READ | EV_PERSIST, on_connection, s),
                   NULL);
-    return !charter->setup.binding || add_zeromq(s, charter->setup.binding, err) ? 0 : -1;
+    return !config->setup.binding || add_zeromq(s, config->setup.binding, err) ? 0 : -1;
 }
 
 void clients_close(struct supervisor *s)

@@ -54,7 +54,7 @@ static void add_limits(const struct supervisor *s, struct buffer *out)
     describe_best_effort(s, out);
     buffer_add_text(out, ",\"datasets\":[");
     for (size_t i = 0; i < limits->dataset_count; i++) {
-        if (s->charter->placement.datasets >> i & 1) {
+        if (s->config->mounts.datasets >> i & 1) {
             add_comma(out);
             scan_quote(out, bytes_of(limits->datasets[i].name));
         }
@@ -73,7 +73,7 @@ static const char *state_of(const struct supervisor *s)
 
 void describe_session(struct supervisor *s, struct buffer *out)
 {
-    struct usage usage = s->meter ? guest_usage(s) : (struct usage){.disk = s->usage.disk};
+    struct usage usage = s->meter ? jail_link_usage(s) : (struct usage){.disk = s->usage.disk};
     buffer_printf(
         out,
         "{\"status\":\"ok\",\"state\":\"%s\",\"checkpoints\":%s,\"execution_count\":%" PRIu64
@@ -111,7 +111,7 @@ void describe_configuration(const struct supervisor *s, struct buffer *out)
         add_comma(out);
         buffer_printf(out, "%.*s:%.*s", BYTES_ARG(name), BYTES_ARG(value));
     }
-    add_variables(out, &s->charter->setup.env);
+    add_variables(out, &s->config->setup.env);
     add_variables(out, &s->limits->env);
     add_variables(out, &s->limits->secrets);
     buffer_printf(out, "},\"rescue\":%s,", s->limits->rescue ? "true" : "false");

@@ -84,14 +84,14 @@ static enum outcome claim(struct call *call)
     struct supervisor *s = call->s;
     replace(&s->tenant, scan_dup(message_field(call->message, "tenant")));
     replace(&s->name, scan_dup(message_field(call->message, "name")));
-    life_claim(s);
+    lifecycle_claim(s);
     double lifetime = scan_number(message_field(call->message, "lifetime"), 0);
     if (lifetime > 0)
-        life_set_lifetime(s, lifetime);
+        lifecycle_set_lifetime(s, lifetime);
     struct bytes env = message_field(call->message, "env");
     if (scan_type(env) == SCAN_OBJECT) {
         replace(&s->claimed_env, bytes_dup(env));
-        guest_configure(s);
+        jail_link_configure(s);
     }
     return DONE;
 }
@@ -104,20 +104,20 @@ static enum outcome describe(struct call *call)
 
 static enum outcome touch(struct call *call)
 {
-    life_touch(call->s);
+    lifecycle_touch(call->s);
     return DONE;
 }
 
 static enum outcome restart(struct call *call)
 {
-    life_restart(call->s);
+    lifecycle_restart(call->s);
     return LATER;
 }
 
 static enum outcome stop(struct call *call)
 {
     call->s->disposable |= scan_bool(message_field(call->message, "now"), false);
-    life_exit(call->s, CAUSE_STOP);
+    lifecycle_exit(call->s, CAUSE_STOP);
     return DONE;
 }
 
@@ -126,13 +126,13 @@ static enum outcome freeze(struct call *call)
     bool frozen = scan_bool(message_field(call->message, "frozen"), true);
     if (frozen && call->s->phase != PHASE_RUNNING)
         return error_set(&call->err, "the kernel is not running");
-    life_freeze(call->s, frozen);
+    lifecycle_freeze(call->s, frozen);
     return LATER;
 }
 
 static enum outcome approve(struct call *call)
 {
-    AUTO_MESSAGE struct message *cell = gate_release(call->s, call->message, &call->err);
+    AUTO_MESSAGE struct message *cell = approval_release(call->s, call->message, &call->err);
     if (!cell)
         return FAILED;
     answer(call->client, call->message, NO_BYTES, NULL);
@@ -165,12 +165,12 @@ static enum outcome disconnect_zeromq(struct call *call)
 
 static enum outcome pass_to_guest(struct call *call)
 {
-    const struct recipe *recipe = call->s->charter->setup.recipe;
-    if (gate_judges(call->s))
+    const struct resolved_profile *resolved = call->s->config->setup.resolved;
+    if (approval_judges(call->s))
         return error_set(&call->err, "this session has a policy, so it only runs cells");
-    if (!recipe || recipe->engine != ENGINE_PYTHON)
+    if (!resolved || resolved->engine != ENGINE_PYTHON)
         return error_set(&call->err, "only the Python engine runs commands");
-    life_claim(call->s);
+    lifecycle_claim(call->s);
     requests_submit(call->client, NO_BYTES, call->message);
     return ANSWERED;
 }

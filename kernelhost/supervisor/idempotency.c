@@ -16,7 +16,7 @@ struct memory {
     uint64_t offset;
 };
 
-struct recall {
+struct idempotency {
     struct memory *ring;
     size_t count;
     bool had_cells;
@@ -38,35 +38,37 @@ static bool digests_equal(struct digest a, struct digest b)
 
 static bool remember(void *context, struct message *message, uint64_t offset)
 {
-    struct recall *recall = context;
+    struct idempotency *idempotency = context;
     if (!message_is(message, "execute_request") || message->channel == CHANNEL_IOPUB)
         return true;
-    recall->had_cells = true;
+    idempotency->had_cells = true;
     struct bytes key = message_extra(message, "key");
     if (scan_type(key) != SCAN_STRING)
         return true;
-    struct memory *slot = recall->count < MAX_KEYS ? APPEND(recall->ring, recall->count)
-                                                   : &recall->ring[recall->count++ % MAX_KEYS];
+    struct memory *slot = idempotency->count < MAX_KEYS
+                              ? APPEND(idempotency->ring, idempotency->count)
+                              : &idempotency->ring[idempotency->count++ % MAX_KEYS];
     *slot = (struct memory){digest_of(key), digest_of(message_field(message, "code")), offset};
     return true;
 }
 
-int recall_set_up(struct supervisor *s, struct error *err)
+int idempotency_set_up(struct supervisor *s, struct error *err)
 {
-    s->recall = xcalloc(1, sizeof *s->recall);
-    if (s->charter->journal < 0)
+    s->idempotency = xcalloc(1, sizeof *s->idempotency);
+    if (s->config->journal < 0)
         return 0;
-    if (!(s->journal = journal_open(s->charter->journal, remember, s->recall, err)))
+    if (!(s->journal = journal_open(s->config->journal, remember, s->idempotency, err)))
         return -1;
-    if (s->recall->had_cells) {
-        s->news = xstrdup("This is a fresh kernel: the last one has ended and its variables are "
-                          "lost. The files are still here.");
-        s->news_lost = true;
+    if (s->idempotency->had_cells) {
+        s->pending_notice =
+            xstrdup("This is a fresh kernel: the last one has ended and its variables are "
+                    "lost. The files are still here.");
+        s->pending_loss = true;
     }
     return 0;
 }
 
-void recall_record(struct request *request)
+void idempotency_record(struct request *request)
 {
     struct supervisor *s = request->supervisor;
     if (!s->journal)
@@ -76,7 +78,7 @@ void recall_record(struct request *request)
     AUTO_MESSAGE struct message *redacted = redactor_message(s->redactor, request->message);
     publish_record(s, redacted);
     if (journal_end(s->journal) > offset && !request->repeat)
-        remember(s->recall, redacted, offset);
+        remember(s->idempotency, redacted, offset);
 }
 
 struct replay {
@@ -102,12 +104,12 @@ static bool replay_one(void *context, struct message *message, UNUSED uint64_t o
     return !replay->reply;
 }
 
-static const struct memory *find(const struct recall *recall, struct bytes key)
+static const struct memory *find(const struct idempotency *idempotency, struct bytes key)
 {
     struct digest wanted = digest_of(key);
-    for (size_t i = 0; i < MIN(recall->count, MAX_KEYS); i++)
-        if (digests_equal(recall->ring[i].key, wanted))
-            return &recall->ring[i];
+    for (size_t i = 0; i < MIN(idempotency->count, MAX_KEYS); i++)
+        if (digests_equal(idempotency->ring[i].key, wanted))
+            return &idempotency->ring[i];
     return NULL;
 }
 
@@ -120,19 +122,19 @@ static bool follows_original(const struct request *request, struct bytes key)
     return false;
 }
 
-bool recall_replay(struct request *request)
+bool idempotency_replay(struct request *request)
 {
     struct supervisor *s = request->supervisor;
     if (!s->journal || request->stage != STAGE_WAITING)
         return false;
     struct bytes key = message_extra(request->message, "key");
-    const struct memory *memory = scan_type(key) == SCAN_STRING ? find(s->recall, key) : NULL;
+    const struct memory *memory = scan_type(key) == SCAN_STRING ? find(s->idempotency, key) : NULL;
     if (!memory)
         return false;
     request->repeat = true;
     AUTO_MESSAGE struct message *redacted = redactor_message(s->redactor, request->message);
     if (!digests_equal(memory->code, digest_of(message_field(redacted, "code")))) {
-        struct ending conflict = {CAUSE_CONFLICT};
+        struct stop_reason conflict = {CAUSE_CONFLICT};
         error_set(&conflict.detail, "That idempotency key was used before, with other code.");
         requests_fail(request, &conflict);
         return true;
@@ -143,7 +145,7 @@ bool recall_replay(struct request *request)
     publish_status(request, "busy");
     request->busy = true;
     struct replay replay = {request};
-    struct ending torn = {CAUSE_STOP, STATE_LOST};
+    struct stop_reason torn = {CAUSE_STOP, STATE_LOST};
     journal_read(journal_fd(s->journal), memory->offset, replay_one, &replay, &torn.detail);
     if (replay.reply)
         requests_end(request, replay.reply);

@@ -21,7 +21,7 @@
 #define MAX_KERNEL_INFO (256 * KIB)
 #define MAX_UNREAD_ANSWERS MIB
 
-void guest_tell(struct supervisor *s, const char *type, struct bytes content)
+void jail_link_tell(struct supervisor *s, const char *type, struct bytes content)
 {
     if (!s->link)
         return;
@@ -30,11 +30,11 @@ void guest_tell(struct supervisor *s, const char *type, struct bytes content)
     link_send(s->link, message);
 }
 
-void guest_configure(struct supervisor *s)
+void jail_link_configure(struct supervisor *s)
 {
     AUTO_BUFFER struct buffer content = {0};
     describe_configuration(s, &content);
-    guest_tell(s, "configure", buffer_view(&content));
+    jail_link_tell(s, "configure", buffer_view(&content));
 }
 
 /* Whatever the jail makes us log comes out of one allowance. */
@@ -44,10 +44,10 @@ static void log_from_jail(struct supervisor *s, struct bytes line)
         return;
     AUTO_BUFFER struct buffer redacted = {0};
     redactor_text(s->redactor, &redacted, line);
-    log_info(s->charter->id, "kernel: %.*s", BYTES_ARG(buffer_view(&redacted)));
+    log_info(s->config->id, "kernel: %.*s", BYTES_ARG(buffer_view(&redacted)));
     s->logged += line.size + 64;
     if (s->logged >= MAX_LOGGED)
-        log_warning(s->charter->id, "the kernel has logged %s; the rest is left out",
+        log_warning(s->config->id, "the kernel has logged %s; the rest is left out",
                     size_text(MAX_LOGGED).text);
 }
 
@@ -73,7 +73,7 @@ static void on_log(UNUSED int fd, UNUSED short what, void *s)
     read_log(s);
 }
 
-char *guest_last_words(const struct supervisor *s)
+char *jail_link_last_words(const struct supervisor *s)
 {
     struct bytes last = NO_BYTES;
     for (struct bytes rest = buffer_view(&s->log_tail), line; bytes_split(&rest, '\n', &line);)
@@ -86,7 +86,7 @@ char *guest_last_words(const struct supervisor *s)
     return buffer_take(&words);
 }
 
-struct usage guest_usage(struct supervisor *s)
+struct usage jail_link_usage(struct supervisor *s)
 {
     if (s->meter)
         meter_read(s->meter, &s->usage);
@@ -97,9 +97,10 @@ struct usage guest_usage(struct supervisor *s)
 static bool enforce(struct supervisor *s, unsigned events)
 {
     if (events & METER_MEMORY_OVER)
-        life_kill(s, &(struct ending){CAUSE_MEMORY, .used = (double)guest_usage(s).memory});
-    else if (events & METER_DISK_OVER && guest_usage(s).disk / 2 > s->limits->quota.disk)
-        life_kill(s, &(struct ending){CAUSE_DISK, .used = (double)s->usage.disk});
+        lifecycle_kill(
+            s, &(struct stop_reason){CAUSE_MEMORY, .used = (double)jail_link_usage(s).memory});
+    else if (events & METER_DISK_OVER && jail_link_usage(s).disk / 2 > s->limits->quota.disk)
+        lifecycle_kill(s, &(struct stop_reason){CAUSE_DISK, .used = (double)s->usage.disk});
     else
         return false;
     return true;
@@ -112,15 +113,15 @@ static void on_meter(UNUSED int fd, UNUSED short what, void *owner)
     s->meter_events |= events;
     if (enforce(s, events))
         return;
-    if (events & METER_MEMORY_NEAR && turns_rescuable(s))
-        guest_tell(s, "memory_near", BYTES("{}"));
+    if (events & METER_MEMORY_NEAR && running_cells_rescuable(s))
+        jail_link_tell(s, "memory_near", BYTES("{}"));
     else if (events & METER_MEMORY_NEAR)
-        turns_stop(s, CAUSE_MEMORY);
+        running_cells_stop(s, CAUSE_MEMORY);
     if (events & METER_DISK_OVER)
-        turns_stop(s, CAUSE_DISK);
+        running_cells_stop(s, CAUSE_DISK);
 }
 
-unsigned guest_take_events(struct supervisor *s)
+unsigned jail_link_take_events(struct supervisor *s)
 {
     unsigned fresh = s->meter ? meter_check(s->meter) : 0, events = s->meter_events | fresh;
     s->meter_events = 0;
@@ -129,19 +130,19 @@ unsigned guest_take_events(struct supervisor *s)
     return events;
 }
 
-void guest_set_busy(struct supervisor *s, bool busy)
+void jail_link_set_busy(struct supervisor *s, bool busy)
 {
     if (s->meter && busy != s->meter_busy)
         meter_set_busy(s->meter, busy);
     s->meter_busy = s->meter && busy;
 }
 
-struct usage guest_begin_cell(struct supervisor *s)
+struct usage jail_link_begin_cell(struct supervisor *s)
 {
-    guest_set_busy(s, false);
-    guest_take_events(s);
-    guest_set_busy(s, true);
-    return guest_usage(s);
+    jail_link_set_busy(s, false);
+    jail_link_take_events(s);
+    jail_link_set_busy(s, true);
+    return jail_link_usage(s);
 }
 
 static void on_ready(struct supervisor *s, struct message *ready)
@@ -158,21 +159,21 @@ static void on_ready(struct supervisor *s, struct message *ready)
         s->kernel_info = bytes_dup(info);
     }
     s->checkpoints = scan_bool(message_field(ready, "checkpoints"), false);
-    life_ready(s);
+    lifecycle_ready(s);
 }
 
 static void on_restored(struct supervisor *s, struct message *restored)
 {
     double status = scan_number(message_field(restored, "status"), 0);
     bool undone = scan_equals(message_field(restored, "state"), "rolled_back");
-    life_restored(s, status >= 0 && status < 256 ? (int)status : 0,
-                  undone ? STATE_ROLLED_BACK : STATE_KEPT);
+    lifecycle_restored(s, status >= 0 && status < 256 ? (int)status : 0,
+                       undone ? STATE_ROLLED_BACK : STATE_KEPT);
 }
 
 static void on_memory_freed(struct supervisor *s, struct message *answer)
 {
     if (scan_number(message_field(answer, "freed"), 0) <= 0)
-        turns_stop(s, CAUSE_MEMORY);
+        running_cells_stop(s, CAUSE_MEMORY);
 }
 
 static void on_usage_request(struct supervisor *s, struct message *request)
@@ -194,7 +195,7 @@ static void report_drop(struct supervisor *s, struct bytes reason)
     log_from_jail(s, bytes_of(text));
     struct request *request;
     TAILQ_FOREACH (request, &s->requests, entry)
-        if (request->turn && request->busy && s->logged < MAX_LOGGED)
+        if (request->cell && request->busy && s->logged < MAX_LOGGED)
             publish_notice(request, text);
 }
 
@@ -233,9 +234,9 @@ static void receive(void *owner, struct message *message)
             return;
         }
     }
-    if (s->deferred.count || runall_defers(s, message)) {
+    if (s->deferred.count || stop_on_error_defers(s, message)) {
         message_queue_push(&s->deferred, message);
-        guest_hold(s, HOLD_SETTLING, true);
+        jail_link_hold(s, HOLD_SETTLING, true);
     } else {
         requests_receive(s, message);
     }
@@ -257,7 +258,7 @@ static void on_message(void *s, struct message *message)
         on_malformed(s, &err);
 }
 
-void guest_hold(struct supervisor *s, enum hold hold, bool on)
+void jail_link_hold(struct supervisor *s, enum hold hold, bool on)
 {
     s->holds = on ? s->holds | hold : s->holds & ~(unsigned)hold;
     if (s->link)
@@ -270,7 +271,7 @@ void guest_hold(struct supervisor *s, enum hold hold, bool on)
 
 static void on_closed(void *s, const struct error *err)
 {
-    life_link_closed(s, err);
+    lifecycle_link_closed(s, err);
 }
 
 static void on_egress(void *owner, const char *host, unsigned port, bool allowed)
@@ -287,8 +288,8 @@ static void on_egress(void *owner, const char *host, unsigned port, bool allowed
     log_from_jail(owner, bytes_of(line));
 }
 
-int guest_attach(struct supervisor *s, const struct meter_ticket *ticket, struct descriptors *fds,
-                 struct error *err)
+int jail_link_attach(struct supervisor *s, const struct meter_ticket *ticket,
+                     struct descriptors *fds, struct error *err)
 {
     static const struct link_handlers handlers = {
         .message = on_message, .closed = on_closed, .malformed = on_malformed};
@@ -316,11 +317,11 @@ int guest_attach(struct supervisor *s, const struct meter_ticket *ticket, struct
                              on_egress, s);
     s->link = link_new(s->loop, take_fd(&fds->fds[STARTED_LINK]), &handlers, s);
     link_pause(s->link, s->holds);
-    guest_configure(s);
+    jail_link_configure(s);
     return 0;
 }
 
-void guest_detach(struct supervisor *s)
+void jail_link_detach(struct supervisor *s)
 {
     if (!s->link)
         return;
@@ -339,7 +340,7 @@ void guest_detach(struct supervisor *s)
     close(log);
 
     s->meter_events |= meter_check(s->meter);
-    guest_usage(s);
+    jail_link_usage(s);
     event_free(TAKE(s->meter_event));
     meter_close(&s->meter);
     s->meter_busy = false;

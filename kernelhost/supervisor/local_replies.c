@@ -6,20 +6,20 @@
 #include "kernelhost/supervisor/lifecycle.h"
 #include "kernelhost/supervisor/publish.h"
 
-void standin_add_kernel_info(const struct supervisor *s, struct buffer *content, const char *banner)
+void local_add_kernel_info(const struct supervisor *s, struct buffer *content, const char *banner)
 {
     if (s->kernel_info) {
         buffer_add_text(content, s->kernel_info);
         return;
     }
-    const struct recipe *recipe = s->charter->setup.recipe;
+    const struct resolved_profile *resolved = s->config->setup.resolved;
     buffer_add_text(content, "{\"status\":\"ok\",\"protocol_version\":\"" PROTOCOL_VERSION "\","
                              "\"implementation\":\"kernelhost\",\"implementation_version\":"
                              "\"" KERNELHOST_VERSION "\",\"help_links\":[],\"banner\":");
     scan_quote(content, bytes_of(banner));
     buffer_add_text(content, ",\"language_info\":{\"version\":\"\",\"mimetype\":\"text/plain\","
                              "\"file_extension\":\"\",\"name\":");
-    scan_quote(content, bytes_of(recipe ? recipe->language : "python"));
+    scan_quote(content, bytes_of(resolved ? resolved->language : "python"));
     buffer_add_text(content, "}}");
 }
 
@@ -42,7 +42,7 @@ static bool answer_kernel_info(struct request *request)
         return false;
     if (s->kernel_info)
         return answer(request, bytes_of(s->kernel_info));
-    requests_fail(request, &s->ending);
+    requests_fail(request, &s->reason);
     return true;
 }
 
@@ -61,27 +61,27 @@ static bool answer_shutdown(struct request *request)
     bool managed = request->client->zeromq && !supervisor_is_detached(s);
     AUTO_FREE char *content =
         xasprintf("{\"status\":\"ok\",\"restart\":%s}", restart ? "true" : "false");
-    AUTO_MESSAGE struct message *news = message_make(
+    AUTO_MESSAGE struct message *pending_notice = message_make(
         CHANNEL_IOPUB, "shutdown_reply", s->kernel_session, request->message, bytes_of(content));
     publish_status(request, "busy");
     request->busy = true;
-    publish(s, request, news);
+    publish(s, request, pending_notice);
     answer(request, bytes_of(content));
 
     /* A Jupyter kernel manager restarts by starting a new process, once this one is gone. */
     if (restart && managed)
         s->exit_status = SESSION_RESTARTING;
     if (restart && !managed)
-        life_restart(s);
+        lifecycle_restart(s);
     else
-        life_exit(s, restart ? CAUSE_RESTART : CAUSE_STOP);
+        lifecycle_exit(s, restart ? CAUSE_RESTART : CAUSE_STOP);
     return true;
 }
 
 /* The debugger evaluates code that no policy would see. */
 static bool refuse_debugger(struct request *request)
 {
-    if (!gate_judges(request->supervisor))
+    if (!approval_judges(request->supervisor))
         return false;
     struct bytes sequence = message_field(request->message, "seq");
     struct bytes command = message_field(request->message, "command");
@@ -105,7 +105,7 @@ static const struct {
     {"debug_request", refuse_debugger},
 };
 
-bool standin_answer(struct request *request)
+bool local_reply(struct request *request)
 {
     for (size_t i = 0; i < COUNT_OF(STANDINS); i++)
         if (message_is(request->message, STANDINS[i].type))

@@ -13,14 +13,14 @@
 /* So that a flood of empty messages is bounded too. */
 #define LEAST_COST 16
 
-struct budget budget_new(uint64_t limit, message_sink *emit, void *owner)
+struct output_limit output_limit_new(uint64_t limit, message_sink *emit, void *owner)
 {
-    return (struct budget){.limit = limit, .emit = emit, .owner = owner};
+    return (struct output_limit){.limit = limit, .emit = emit, .owner = owner};
 }
 
-static uint64_t tail_room(const struct budget *budget)
+static uint64_t tail_room(const struct output_limit *output_limit)
 {
-    return MIN(budget->limit / 4, MAX_TAIL);
+    return MIN(output_limit->limit / 4, MAX_TAIL);
 }
 
 static bool is_exempt(const struct message *message)
@@ -49,89 +49,93 @@ static struct message *with_text(const struct message *stream, struct bytes text
     return stream_like(stream, stream_name(stream->parts[PART_CONTENT]), text);
 }
 
-PRINTF(2, 3) static void tell(struct budget *budget, const char *format, ...)
+PRINTF(2, 3) static void tell(struct output_limit *output_limit, const char *format, ...)
 {
     AUTO_BUFFER struct buffer text = {0};
     va_list arguments;
     va_start(arguments, format);
     buffer_vprintf(&text, format, arguments);
     va_end(arguments);
-    AUTO_MESSAGE struct message *notice = stream_like(budget->last, "stderr", buffer_view(&text));
-    budget->emit(budget->owner, notice);
+    AUTO_MESSAGE struct message *notice =
+        stream_like(output_limit->last, "stderr", buffer_view(&text));
+    output_limit->emit(output_limit->owner, notice);
 }
 
-static void count_cut(struct budget *budget, uint64_t size)
+static void count_cut(struct output_limit *output_limit, uint64_t size)
 {
-    budget->cut += size;
-    if (!budget->warned)
-        tell(budget,
+    output_limit->cut += size;
+    if (!output_limit->warned)
+        tell(output_limit,
              "\n[kernelhost: the output has reached its limit of %s. Only its end will be shown, "
              "when the cell is done; --max-output raises the limit.]\n",
-             size_text(budget->limit).text);
-    budget->warned = true;
+             size_text(output_limit->limit).text);
+    output_limit->warned = true;
 }
 
 /* Cuts from the front of the tail until it fits. */
-static void trim(struct budget *budget)
+static void trim(struct output_limit *output_limit)
 {
-    while (budget->held > tail_room(budget) || budget->tail.size > MAX_TAIL_MEMORY) {
-        AUTO_MESSAGE struct message *oldest = message_queue_pop(&budget->tail);
+    while (output_limit->held > tail_room(output_limit) ||
+           output_limit->tail.size > MAX_TAIL_MEMORY) {
+        AUTO_MESSAGE struct message *oldest = message_queue_pop(&output_limit->tail);
         AUTO_BUFFER struct buffer text = {0};
         uint64_t size = cost(oldest, &text);
-        uint64_t excess = budget->held - MIN(budget->held, tail_room(budget));
+        uint64_t excess = output_limit->held - MIN(output_limit->held, tail_room(output_limit));
         struct bytes rest = excess && excess < text.size
                                 ? utf8_tail(buffer_view(&text), text.size - excess)
                                 : NO_BYTES;
         if (rest.size) {
             AUTO_MESSAGE struct message *shortened = with_text(oldest, rest);
-            message_queue_push_front(&budget->tail, shortened);
+            message_queue_push_front(&output_limit->tail, shortened);
         }
-        budget->held -= size - rest.size;
-        count_cut(budget, size - rest.size);
+        output_limit->held -= size - rest.size;
+        count_cut(output_limit, size - rest.size);
     }
 }
 
-static void hold(struct budget *budget, struct message *message, uint64_t size)
+static void hold(struct output_limit *output_limit, struct message *message, uint64_t size)
 {
     if (message_is(message, "error")) {
-        if (budget->error)
-            count_cut(budget, budget->error->size);
-        message_release(&budget->error);
-        budget->error = budget_shorten(budget, message);
-    } else if (size > tail_room(budget) && !message_is(message, "stream")) {
-        count_cut(budget, size); /* without pushing out what does fit */
+        if (output_limit->error)
+            count_cut(output_limit, output_limit->error->size);
+        message_release(&output_limit->error);
+        output_limit->error = output_limit_shorten(output_limit, message);
+    } else if (size > tail_room(output_limit) && !message_is(message, "stream")) {
+        count_cut(output_limit, size); /* without pushing out what does fit */
     } else {
-        message_queue_push(&budget->tail, message);
-        budget->held += size;
-        trim(budget);
+        message_queue_push(&output_limit->tail, message);
+        output_limit->held += size;
+        trim(output_limit);
     }
 }
 
-void budget_add(struct budget *budget, struct message *message)
+void output_limit_add(struct output_limit *output_limit, struct message *message)
 {
     AUTO_BUFFER struct buffer text = {0};
-    uint64_t size = budget->limit && !is_exempt(message) ? cost(message, &text) : 0;
-    uint64_t room = budget->overflowing ? 0 : budget->limit - tail_room(budget) - budget->passed;
+    uint64_t size = output_limit->limit && !is_exempt(message) ? cost(message, &text) : 0;
+    uint64_t room = output_limit->overflowing
+                        ? 0
+                        : output_limit->limit - tail_room(output_limit) - output_limit->passed;
     if (size <= room) {
-        budget->passed += size;
-        budget->emit(budget->owner, message);
+        output_limit->passed += size;
+        output_limit->emit(output_limit->owner, message);
         return;
     }
-    budget->overflowing = true;
-    message_release(&budget->last);
-    budget->last = message_retain(message);
+    output_limit->overflowing = true;
+    message_release(&output_limit->last);
+    output_limit->last = message_retain(message);
 
     struct bytes head = utf8_head(buffer_view(&text), room);
     if (head.size == 0) {
-        hold(budget, message, size);
+        hold(output_limit, message, size);
         return;
     }
     AUTO_MESSAGE struct message *first = with_text(message, head);
     AUTO_MESSAGE struct message *rest =
         with_text(message, bytes_after(buffer_view(&text), head.size));
-    budget->emit(budget->owner, first);
+    output_limit->emit(output_limit->owner, first);
     buffer_truncate(&text, 0);
-    hold(budget, rest, cost(rest, &text));
+    hold(output_limit, rest, cost(rest, &text));
 }
 
 static void add_head(struct buffer *out, struct bytes value, size_t size, const char *suffix)
@@ -143,9 +147,9 @@ static void add_head(struct buffer *out, struct bytes value, size_t size, const 
     scan_quote(out, buffer_view(&text));
 }
 
-struct message *budget_shorten(struct budget *budget, struct message *message)
+struct message *output_limit_shorten(struct output_limit *output_limit, struct message *message)
 {
-    if (!budget->limit || message->size <= MAX(budget->limit, MIB))
+    if (!output_limit->limit || message->size <= MAX(output_limit->limit, MIB))
         return message_retain(message);
     AUTO_FREE char *note = xasprintf(" [kernelhost: cut from %s; --max-output raises the limit.]",
                                      size_text(message->size).text);
@@ -165,22 +169,22 @@ struct message *budget_shorten(struct budget *budget, struct message *message)
                             buffer_view(&content)};
     struct error impossible;
     struct message *shorter = message_new(message->channel, parts, COUNT_OF(parts), &impossible);
-    budget->cut += message->size - MIN(shorter->size, message->size);
+    output_limit->cut += message->size - MIN(shorter->size, message->size);
     return shorter;
 }
 
-void budget_flush(struct budget *budget)
+void output_limit_flush(struct output_limit *output_limit)
 {
-    if (budget->warned)
-        tell(budget, "[kernelhost: %s of output (%llu bytes) was cut here.]\n",
-             size_text(budget->cut).text, (unsigned long long)budget->cut);
-    if (budget->error)
-        message_queue_push(&budget->tail, budget->error);
-    for (size_t i = 0; i < budget->tail.count; i++)
-        budget->emit(budget->owner, message_queue_at(&budget->tail, i));
-    message_queue_free(&budget->tail);
-    message_release(&budget->error);
-    message_release(&budget->last);
-    budget->held = 0;
-    budget->warned = false;
+    if (output_limit->warned)
+        tell(output_limit, "[kernelhost: %s of output (%llu bytes) was cut here.]\n",
+             size_text(output_limit->cut).text, (unsigned long long)output_limit->cut);
+    if (output_limit->error)
+        message_queue_push(&output_limit->tail, output_limit->error);
+    for (size_t i = 0; i < output_limit->tail.count; i++)
+        output_limit->emit(output_limit->owner, message_queue_at(&output_limit->tail, i));
+    message_queue_free(&output_limit->tail);
+    message_release(&output_limit->error);
+    message_release(&output_limit->last);
+    output_limit->held = 0;
+    output_limit->warned = false;
 }

@@ -7,7 +7,7 @@
 
 #include "protocol/message.h"
 
-struct budget {
+struct output_limit {
     uint64_t limit; /* 0 for none */
     message_sink *emit;
     void *owner;
@@ -19,16 +19,16 @@ struct budget {
     struct message *last; /* whose parent the notices get */
 };
 
-struct budget budget_new(uint64_t limit, message_sink *emit, void *owner);
+struct output_limit output_limit_new(uint64_t limit, message_sink *emit, void *owner);
 
 /* Emits the iopub message now, later, in part or never. */
-void budget_add(struct budget *budget, struct message *message);
+void output_limit_add(struct output_limit *output_limit, struct message *message);
 
 /* Emits what is held. `cut` keeps its total, and the head stays spent. */
-void budget_flush(struct budget *budget);
+void output_limit_flush(struct output_limit *output_limit);
 
 /*
  * An error or a reply must arrive, but not at any size. Returns it, or for one past the limit the
  * start of its value; the caller releases the result.
  */
-struct message *budget_shorten(struct budget *budget, struct message *message);
+struct message *output_limit_shorten(struct output_limit *output_limit, struct message *message);

@@ -24,14 +24,14 @@ void publish_record(struct supervisor *s, const struct message *message)
     struct error err;
     bool failing = s->journal && journal_append(s->journal, message, &err) < 0;
     if (failing && !s->publisher->journal_failing)
-        log_error(s->charter->id, "%s", err.text);
+        log_error(s->config->id, "%s", err.text);
     s->publisher->journal_failing = failing;
     s->unrecorded += failing;
 }
 
 static void send_out(struct supervisor *s, struct request *request, struct message *message)
 {
-    if (s->journal && request && request->turn && !message_is(message, "status")) {
+    if (s->journal && request && request->cell && !message_is(message, "status")) {
         if (journal_end(s->journal) < JOURNAL_MAX_OUTPUTS)
             publish_record(s, message);
         else

@@ -16,7 +16,7 @@
 #define MAX_REQUEST_BYTES (256 * MIB)
 
 /* How long the second of a reply and its idle may lag, with no output in between. */
-#define STRAGGLER_PATIENCE 5.0
+#define STRAGGLER_TIMEOUT 5.0
 
 static bool wants_reply(const struct message *message)
 {
@@ -32,7 +32,7 @@ bool requests_is_cell(const struct request *request)
 
 bool requests_is_heard(const struct request *request)
 {
-    return request->turn && requests_is_cell(request) &&
+    return request->cell && requests_is_cell(request) &&
            !scan_bool(message_field(request->message, "silent"), false);
 }
 
@@ -80,10 +80,10 @@ void requests_end(struct request *request, struct message *reply)
     s->request_bytes -= request->message->size;
     if (request->stage == STAGE_SENT && request->message->channel != CHANNEL_CONTROL &&
         !message_is(request->message, "kernel_info_request"))
-        life_touch(s);
-    if (request->inquiry)
-        policy_cancel(&request->inquiry);
-    turn_free(&request->turn);
+        lifecycle_touch(s);
+    if (request->check)
+        policy_cancel(&request->check);
+    running_cell_free(&request->cell);
     event_free(request->straggler);
     message_release(&request->message);
     buffer_free(&request->route);
@@ -91,19 +91,19 @@ void requests_end(struct request *request, struct message *reply)
     requests_advance(s);
 }
 
-void requests_fail(struct request *request, const struct ending *ending)
+void requests_fail(struct request *request, const struct stop_reason *reason)
 {
-    if (request->turn) {
-        turn_fail(request, ending);
+    if (request->cell) {
+        running_cell_fail(request, reason);
         return;
     }
     struct supervisor *s = request->supervisor;
-    AUTO_FREE char *text = ending_text(ending, s->limits, s->best_effort);
+    AUTO_FREE char *text = stop_reason_text(reason, s->limits, s->best_effort);
     AUTO_BUFFER struct buffer content = {0};
     if (message_is(request->message, "kernel_info_request"))
-        standin_add_kernel_info(s, &content, text);
+        local_add_kernel_info(s, &content, text);
     else
-        requests_add_error(&content, cause_ename(ending->cause), text);
+        requests_add_error(&content, cause_ename(reason->cause), text);
     AUTO_MESSAGE struct message *reply = requests_reply(request, buffer_view(&content));
     requests_end(request, reply);
 }
@@ -113,11 +113,11 @@ static void on_straggler(UNUSED int fd, UNUSED short what, void *owner)
     struct request *request = owner;
     struct supervisor *s = request->supervisor;
     if (s->holds || s->frozen)
-        timer_start(request->straggler, STRAGGLER_PATIENCE);
-    else if (request->turn)
-        turn_finish(request);
+        timer_start(request->straggler, STRAGGLER_TIMEOUT);
+    else if (request->cell)
+        running_cell_finish(request);
     else
-        requests_fail(request, &(struct ending){CAUSE_SILENCE});
+        requests_fail(request, &(struct stop_reason){CAUSE_SILENCE});
 }
 
 /* Whether an earlier request on the same subshell must go first. */
@@ -129,7 +129,7 @@ static bool is_blocked(const struct request *request)
          earlier != request; earlier = TAILQ_NEXT(earlier, entry))
         if (earlier->message->channel == CHANNEL_SHELL &&
             bytes_equal(earlier->lane, request->lane) &&
-            (earlier->stage != STAGE_SENT || (earlier->turn && request->turn)))
+            (earlier->stage != STAGE_SENT || (earlier->cell && request->cell)))
             return true;
     return false;
 }
@@ -140,12 +140,12 @@ static bool step(struct request *request)
     struct supervisor *s = request->supervisor;
     if (request->stage == STAGE_SENT || request->stage == STAGE_JUDGING)
         return false;
-    if (request->turn && recall_replay(request))
+    if (request->cell && idempotency_replay(request))
         return true;
-    if (is_blocked(request) || !life_wake(s))
+    if (is_blocked(request) || !lifecycle_wake(s))
         return false;
-    if (request->turn)
-        return turn_start(request);
+    if (request->cell)
+        return running_cell_start(request);
     request->stage = STAGE_SENT;
     link_send(s->link, request->message);
     return false;
@@ -158,7 +158,7 @@ static void on_advance(UNUSED int fd, UNUSED short what, void *owner)
     TAILQ_FOREACH (request, &s->requests, entry)
         if (step(request))
             break; /* requests_end has asked for another pass */
-    guest_set_busy(s, requests_working(s));
+    jail_link_set_busy(s, requests_working(s));
 }
 
 void requests_advance(struct supervisor *s)
@@ -174,14 +174,14 @@ static void emit_stray(void *s, struct message *message)
 /* Output from threads and widget callbacks gets a new allowance whenever the user does anything. */
 static void renew_stray(struct supervisor *s)
 {
-    budget_flush(&s->stray);
-    s->stray = budget_new(s->limits->max_output, emit_stray, s);
+    output_limit_flush(&s->stray);
+    s->stray = output_limit_new(s->limits->max_output, emit_stray, s);
 }
 
 void requests_set_up(struct supervisor *s)
 {
     s->advance = event_new(s->loop, -1, 0, on_advance, s);
-    s->settle_timer = evtimer_new(s->loop, runall_on_settled, s);
+    s->settle_timer = evtimer_new(s->loop, stop_on_error_on_settled, s);
     renew_stray(s);
 }
 
@@ -221,18 +221,18 @@ struct request *requests_submit(struct client *client, struct bytes route, struc
         .straggler = evtimer_new(s->loop, on_straggler, request),
     };
     request->lane = subshells_lane(request->message);
-    request->turn = turn_new(request);
+    request->cell = running_cell_new(request);
     buffer_add_bytes(&request->route, route);
     TAILQ_INSERT_TAIL(&s->requests, request, entry);
     s->request_count++;
     s->request_bytes += request->message->size;
     if (message->channel == CHANNEL_SHELL)
         renew_stray(s);
-    if (standin_answer(request))
+    if (local_reply(request))
         return NULL;
     if (s->request_count > MAX_REQUESTS ||
         MAX(s->request_bytes, s->link ? link_backlog(s->link) : 0) > MAX_REQUEST_BYTES) {
-        requests_fail(request, &(struct ending){CAUSE_OVERLOAD});
+        requests_fail(request, &(struct stop_reason){CAUSE_OVERLOAD});
         return NULL;
     }
     requests_advance(s);
@@ -254,8 +254,8 @@ static void receive_status(struct request *request, struct message *status)
     if (request->busy ? !idle || request->idle : !message_is_status(status, "busy"))
         return;
     request->busy = true;
-    if (idle && request->turn) {
-        turn_hold_idle(request);
+    if (idle && request->cell) {
+        running_cell_hold_idle(request);
         return;
     }
     request->idle = idle;
@@ -284,8 +284,8 @@ static void receive_reply(struct request *request, struct message *reply)
         return;
     AUTO_FREE char *expected = reply_type(request->message);
     bool final = message_is(reply, expected);
-    if (request->turn && final) {
-        turn_hold_reply(request, reply);
+    if (request->cell && final) {
+        running_cell_hold_reply(request, reply);
     } else if (final || is_progress(request->message, reply)) {
         request->replied = final;
         subshells_follow(request, reply);
@@ -298,8 +298,8 @@ static void receive_prompt(struct request *request, struct message *prompt)
     if (!message_is(prompt, "input_request"))
         return;
     request->prompting = true;
-    if (request->turn)
-        turn_show_output(request);
+    if (request->cell)
+        running_cell_show_output(request);
     publish_reply(request, prompt);
     if (!request->client)
         answer_with_eof(request->supervisor);
@@ -309,12 +309,12 @@ static void receive_output(struct supervisor *s, struct request *request, struct
 {
     if (message_is(message, "iopub_welcome") || message_is(message, "shutdown_reply"))
         return;
-    if (request && request->turn)
-        turn_output(request, message);
+    if (request && request->cell)
+        running_cell_output(request, message);
     else if (request && bytes_start_with(message->type, "comm_"))
         publish(s, request, message);
     else
-        budget_add(&s->stray, message);
+        output_limit_add(&s->stray, message);
 }
 
 void requests_receive(struct supervisor *s, struct message *message)
@@ -333,38 +333,38 @@ void requests_receive(struct supervisor *s, struct message *message)
     if (!request)
         return;
 
-    bool replied = request->turn ? turn_has_reply(request) : request->replied;
-    bool idle = request->turn ? turn_has_idle(request) : request->idle;
+    bool replied = request->cell ? running_cell_has_reply(request) : request->replied;
+    bool idle = request->cell ? running_cell_has_idle(request) : request->idle;
     bool on_host = request->message->channel == CHANNEL_HOST;
     if ((replied || !wants_reply(request->message)) && (idle || on_host))
-        request->turn ? turn_finish(request) : requests_end(request, NULL);
+        request->cell ? running_cell_finish(request) : requests_end(request, NULL);
     else if (replied || idle)
-        timer_start(request->straggler, STRAGGLER_PATIENCE);
+        timer_start(request->straggler, STRAGGLER_TIMEOUT);
 }
 
 void requests_interrupt(struct supervisor *s)
 {
     struct request *request, *waiting = NULL;
     TAILQ_FOREACH (request, &s->requests, entry) {
-        if (request->turn && request->stage == STAGE_SENT) {
-            turn_interrupt(request);
+        if (request->cell && request->stage == STAGE_SENT) {
+            running_cell_interrupt(request);
             return;
         }
-        if (request->turn && !waiting)
+        if (request->cell && !waiting)
             waiting = request;
     }
     /* Some kernels exit on an interrupt that finds them idle. */
     TAILQ_FOREACH (request, &s->requests, entry) {
         if (request->message->channel == CHANNEL_SHELL && request->busy && !request->idle) {
-            guest_tell(s, "interrupt", BYTES("{}"));
+            jail_link_tell(s, "interrupt", BYTES("{}"));
             break;
         }
     }
     if (waiting)
-        requests_fail(waiting, &(struct ending){CAUSE_INTERRUPT});
+        requests_fail(waiting, &(struct stop_reason){CAUSE_INTERRUPT});
 }
 
-bool requests_abandon(struct supervisor *s, const struct ending *ending, bool all)
+bool requests_abandon(struct supervisor *s, const struct stop_reason *reason, bool all)
 {
     bool told = false;
     for (;;) { /* from the start each time, as a cell's failure ends those behind it */
@@ -375,7 +375,7 @@ bool requests_abandon(struct supervisor *s, const struct ending *ending, bool al
         if (!request)
             return told;
         told |= requests_is_heard(request);
-        requests_fail(request, ending);
+        requests_fail(request, reason);
     }
 }
 

@@ -21,12 +21,12 @@ struct request {
     struct buffer route;
     struct bytes lane; /* the subshell's id, or empty */
     enum stage stage;
-    struct turn *turn; /* for execute, checkpoint and rollback, which run one at a time */
+    struct running_cell *cell; /* for execute, checkpoint and rollback, which run one at a time */
     bool busy, replied, idle;
     bool prompting;
     bool repeat;                   /* its idempotency key has been seen before */
     bool failing, doomed, settled; /* stop_on_error.c's */
-    struct inquiry *inquiry;       /* while it is being judged */
+    struct policy_check *check;    /* while it is being judged */
     struct event *straggler;
 };
 
@@ -48,7 +48,7 @@ void requests_interrupt(struct supervisor *s);
  * The kernel is gone: ends the requests that it had, and with `all` those that wait too. Returns
  * whether a cell was told, and so the user.
  */
-bool requests_abandon(struct supervisor *s, const struct ending *ending, bool all);
+bool requests_abandon(struct supervisor *s, const struct stop_reason *reason, bool all);
 
 /* Whether the kernel has a shell request or a command in hand, or one is waiting for it. */
 bool requests_working(const struct supervisor *s);
@@ -78,4 +78,4 @@ void requests_add_error(struct buffer *content, const char *ename, const char *t
 void requests_end(struct request *request, struct message *reply);
 
 /* Ends it with an error that explains the ending. */
-void requests_fail(struct request *request, const struct ending *ending);
+void requests_fail(struct request *request, const struct stop_reason *reason);

@@ -10,21 +10,21 @@
 #define SETTLE 0.015
 #define MAX_SETTLING 1.0
 
-bool runall_applies(const struct request *request)
+bool stop_on_error_applies(const struct request *request)
 {
     return requests_is_heard(request) &&
            scan_bool(message_field(request->message, "stop_on_error"), true);
 }
 
-void runall_mark(struct request *request)
+void stop_on_error_mark(struct request *request)
 {
     request->failing = true;
     for (struct request *later = request; (later = TAILQ_NEXT(later, entry));)
-        if (later->turn && later->stage != STAGE_SENT && bytes_equal(later->lane, request->lane))
-            later->doomed = runall_applies(later);
+        if (later->cell && later->stage != STAGE_SENT && bytes_equal(later->lane, request->lane))
+            later->doomed = stop_on_error_applies(later);
 }
 
-void runall_resolve(struct supervisor *s, struct bytes lane, bool failed)
+void stop_on_error_resolve(struct supervisor *s, struct bytes lane, bool failed)
 {
     for (struct request *next = TAILQ_FIRST(&s->requests), *request; (request = next);) {
         next = TAILQ_NEXT(request, entry);
@@ -32,7 +32,7 @@ void runall_resolve(struct supervisor *s, struct bytes lane, bool failed)
             continue;
         request->doomed = false;
         if (failed)
-            turn_abort(request);
+            running_cell_abort(request);
     }
 }
 
@@ -42,12 +42,12 @@ static bool shows_failure(const struct message *message)
                                             !scan_equals(message_field(message, "status"), "ok"));
 }
 
-bool runall_defers(struct supervisor *s, const struct message *message)
+bool stop_on_error_defers(struct supervisor *s, const struct message *message)
 {
     if (!shows_failure(message) || clock_now() - s->last_arrival >= SETTLE)
         return false;
     struct request *request = requests_parent_of(s, message);
-    if (!request || !runall_applies(request) || request->settled)
+    if (!request || !stop_on_error_applies(request) || request->settled)
         return false;
     request->settled = true;
     s->settling_since = clock_now();
@@ -55,12 +55,12 @@ bool runall_defers(struct supervisor *s, const struct message *message)
     return true;
 }
 
-void runall_on_settled(UNUSED int fd, UNUSED short what, void *owner)
+void stop_on_error_on_settled(UNUSED int fd, UNUSED short what, void *owner)
 {
     struct supervisor *s = owner;
     double left = s->last_arrival + SETTLE - clock_now();
     if (left > 0 && clock_now() - s->settling_since < MAX_SETTLING)
         timer_start(s->settle_timer, left);
     else
-        guest_hold(s, HOLD_SETTLING, false);
+        jail_link_hold(s, HOLD_SETTLING, false);
 }

@@ -15,7 +15,7 @@
 
 static void on_terminate(UNUSED int signal, UNUSED short what, void *s)
 {
-    life_exit(s, CAUSE_STOP);
+    lifecycle_exit(s, CAUSE_STOP);
 }
 
 static int set_up(struct supervisor *s, struct error *err)
@@ -26,25 +26,25 @@ static int set_up(struct supervisor *s, struct error *err)
         return error_system(err, "cannot make an event loop");
     evsignal_add(evsignal_new(s->loop, SIGTERM, on_terminate, s), NULL);
     s->publisher = publisher_new(s);
-    s->gate = gate_new();
+    s->approvals = approval_new();
     requests_set_up(s);
-    life_set_up(s);
-    return recall_set_up(s, err) < 0 ? -1 : clients_set_up(s, err);
+    lifecycle_set_up(s);
+    return idempotency_set_up(s, err) < 0 ? -1 : clients_set_up(s, err);
 }
 
-int supervisor_run(const struct charter *charter, int keeper)
+int supervisor_run(const struct session_config *config, int keeper)
 {
     struct supervisor s = {
-        .charter = charter,
-        .limits = &charter->limits,
-        .redactor = redactor_new(&charter->limits.secrets),
+        .config = config,
+        .limits = &config->limits,
+        .redactor = redactor_new(&config->limits.secrets),
         .keeper = keeper,
-        .disposable = charter->disposable,
+        .disposable = config->disposable,
         .kernel_session = xstrdup(uuid_new().text),
     };
     struct error err;
     if (set_up(&s, &err) < 0) {
-        log_error(charter->id, "%s", err.text);
+        log_error(config->id, "%s", err.text);
         return (int)err.kind;
     }
     event_base_dispatch(s.loop);
@@ -52,7 +52,7 @@ int supervisor_run(const struct charter *charter, int keeper)
     /* In this order, a client that sees its socket close can start the session anew at once. */
     journal_close(&s.journal);
     if (supervisor_is_detached(&s))
-        close(charter->listener);
+        close(config->listener);
     clients_close(&s);
     return s.exit_status;
 }

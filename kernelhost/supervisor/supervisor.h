@@ -29,7 +29,7 @@ enum phase {
 };
 
 struct supervisor {
-    const struct charter *charter;
+    const struct session_config *config;
     const struct profile *limits;
     struct event_base *loop;
     struct redactor *redactor;
@@ -39,14 +39,14 @@ struct supervisor {
     /* lifecycle.c */
     int keeper;
     enum phase phase;
-    struct ending ending; /* why the jail is going, or went */
+    struct stop_reason reason; /* why the jail is going, or went */
     bool was_ready, exiting, frozen, claimed, disposable;
     int exit_status;
-    struct event *patience, *idle_timer, *lifetime_timer;
+    struct event *deadline, *idle_timer, *lifetime_timer;
     double last_activity, born, frozen_at;
     double lifetime;
-    char *news; /* what the next cell must be told about lost variables */
-    bool news_lost;
+    char *pending_notice; /* what the next cell must be told about lost variables */
+    bool pending_loss;
 
     /* jail_link.c: the present jail and its kernel */
     struct link *link;
@@ -74,13 +74,13 @@ struct supervisor {
     struct event *advance, *settle_timer;
     double last_arrival, settling_since;
     uint64_t execution_count;
-    struct budget stray; /* for output that belongs to no running cell */
-    bool noticed;        /* the setup's notice has been shown */
+    struct output_limit stray; /* for output that belongs to no running cell */
+    bool noticed;              /* the setup's notice has been shown */
 
     /* Each is private to the file of that name. */
     struct publisher *publisher;
-    struct gate *gate;
-    struct recall *recall;
+    struct approvals *approvals;
+    struct idempotency *idempotency;
 
     struct journal *journal; /* NULL unless detached */
     uint64_t unrecorded;     /* messages that it could not take */
@@ -88,8 +88,8 @@ struct supervisor {
 
 static inline bool supervisor_is_detached(const struct supervisor *s)
 {
-    return s->charter->listener >= 0;
+    return s->config->listener >= 0;
 }
 
 /* Returns the process's exit status. `keeper` is the socket to the keeper. */
-int supervisor_run(const struct charter *charter, int keeper);
+int supervisor_run(const struct session_config *config, int keeper);

@@ -73,15 +73,15 @@ static void add_exit(struct buffer *text, int status)
 }
 
 /* Returns whether the variables' fate is worth a second sentence. */
-static bool add_cause(struct buffer *text, const struct ending *ending,
+static bool add_cause(struct buffer *text, const struct stop_reason *reason,
                       const struct profile *limits, unsigned best_effort)
 {
-    const char *how = ending->state == STATE_LOST ? "killed" : "stopped";
-    struct quantity used = size_text((uint64_t)ending->used);
-    switch (ending->cause) {
+    const char *how = reason->state == STATE_LOST ? "killed" : "stopped";
+    struct quantity used = size_text((uint64_t)reason->used);
+    switch (reason->cause) {
     case CAUSE_TIME:
         buffer_printf(text, "The cell was %s after %s, at its time limit of %s", how,
-                      duration_text(ending->used).text, duration_text(ending->limit).text);
+                      duration_text(reason->used).text, duration_text(reason->limit).text);
         return true;
     case CAUSE_MEMORY:
         buffer_printf(text, "The code was %s at %s of its memory limit of %s%s", how, used.text,
@@ -94,7 +94,7 @@ static bool add_cause(struct buffer *text, const struct ending *ending,
         return true;
     case CAUSE_LIFETIME:
         buffer_printf(text, "The kernel was ended at its lifetime of %s",
-                      duration_text(ending->limit).text);
+                      duration_text(reason->limit).text);
         return true;
     case CAUSE_IDLE:
         buffer_printf(text, "The kernel was ended after %s without work",
@@ -102,16 +102,16 @@ static bool add_cause(struct buffer *text, const struct ending *ending,
         return true;
     case CAUSE_CRASH:
         buffer_add_text(text, "The kernel ");
-        add_exit(text, ending->status);
+        add_exit(text, reason->status);
         return true;
     case CAUSE_PROTOCOL:
         buffer_add_text(text, "The kernel was killed for breaking the protocol");
         return true;
     case CAUSE_START:
         buffer_add_text(text, "The kernel could not start");
-        if (ending->status) {
+        if (reason->status) {
             buffer_add_text(text, " and ");
-            add_exit(text, ending->status);
+            add_exit(text, reason->status);
         }
         return false;
     case CAUSE_RESTART:
@@ -134,19 +134,20 @@ static bool add_cause(struct buffer *text, const struct ending *ending,
     }
 }
 
-char *ending_text(const struct ending *ending, const struct profile *limits, unsigned best_effort)
+char *stop_reason_text(const struct stop_reason *reason, const struct profile *limits,
+                       unsigned best_effort)
 {
     struct buffer text = {0};
-    bool with_state = add_cause(&text, ending, limits, best_effort);
-    if (ending->detail.text[0])
-        buffer_printf(&text, "%s%s", text.size ? ": " : "", ending->detail.text);
+    bool with_state = add_cause(&text, reason, limits, best_effort);
+    if (reason->detail.text[0])
+        buffer_printf(&text, "%s%s", text.size ? ": " : "", reason->detail.text);
     if (text.size && !strchr(".?!", text.data[text.size - 1]))
         buffer_add_char(&text, '.');
-    if (ending->cause == CAUSE_APPROVAL)
-        buffer_printf(&text, " The cell is held for approval %s.", ending->approval.text);
-    const char *remedy = CAUSES[ending->cause].remedy;
+    if (reason->cause == CAUSE_APPROVAL)
+        buffer_printf(&text, " The cell is held for approval %s.", reason->approval.text);
+    const char *remedy = CAUSES[reason->cause].remedy;
     if (with_state)
-        buffer_printf(&text, " %s%s%s.", STATES[ending->state].clause, remedy ? "; " : "",
+        buffer_printf(&text, " %s%s%s.", STATES[reason->state].clause, remedy ? "; " : "",
                       remedy ? remedy : "");
     return buffer_take(&text);
 }

@@ -32,7 +32,7 @@ enum state {
     STATE_LOST,
 };
 
-struct ending {
+struct stop_reason {
     enum cause cause;
     enum state state;
     double used;         /* bytes or seconds, by the cause */
@@ -50,7 +50,8 @@ const char *cause_ename(enum cause cause);
 const char *cause_name(enum cause cause);
 
 /* One or two sentences, which the caller frees. `best_effort` holds quota_kind flags. */
-char *ending_text(const struct ending *ending, const struct profile *limits, unsigned best_effort);
+char *stop_reason_text(const struct stop_reason *reason, const struct profile *limits,
+                       unsigned best_effort);
 
 /* For limits that the code met without being stopped, from meter_event flags. NULL if none. */
 char *limits_met_text(unsigned events, const struct profile *limits, unsigned best_effort);

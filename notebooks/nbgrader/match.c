@@ -54,8 +54,8 @@ static void match_by_metadata(struct search *search)
             continue;
         struct match *match = &search->matches[wanted - search->master->cells];
         search->taken[i] = true;
-        if (!match->clue) {
-            *match = (struct match){CLUE_METADATA, i};
+        if (!match->matched_by) {
+            *match = (struct match){MATCH_BY_METADATA, i};
             continue;
         }
         match->copies++;
@@ -64,13 +64,13 @@ static void match_by_metadata(struct search *search)
     }
 }
 
-static void match_by(struct search *search, enum clue clue,
+static void match_by(struct search *search, enum match_kind matched_by,
                      bool (*fits)(const struct master_cell *, const struct cell *))
 {
     for (size_t m = 0; m < search->master->count; m++) {
-        for (size_t i = 0; i < search->notebook->count && !search->matches[m].clue; i++) {
+        for (size_t i = 0; i < search->notebook->count && !search->matches[m].matched_by; i++) {
             if (!search->taken[i] && fits(&search->master->cells[m], search->notebook->cells[i])) {
-                search->matches[m] = (struct match){clue, i};
+                search->matches[m] = (struct match){matched_by, i};
                 search->taken[i] = true;
             }
         }
@@ -82,7 +82,8 @@ static void match_by_position(struct search *search, size_t m)
 {
     struct match *matches = search->matches;
     bool first = m == 0, last = m + 1 == search->master->count;
-    if ((!first && !matches[m - 1].clue) || (!last && !matches[m + 1].clue) || (first && last))
+    if ((!first && !matches[m - 1].matched_by) || (!last && !matches[m + 1].matched_by) ||
+        (first && last))
         return;
     size_t end = last ? search->notebook->count : matches[m + 1].index;
     size_t candidates = 0, found = 0;
@@ -95,7 +96,7 @@ static void match_by_position(struct search *search, size_t m)
         }
     }
     if (candidates == 1) {
-        matches[m] = (struct match){CLUE_POSITION, found};
+        matches[m] = (struct match){MATCH_BY_POSITION, found};
         search->taken[found] = true;
     }
 }
@@ -106,19 +107,19 @@ struct match *match_cells(const struct master *master, const struct notebook *no
     struct search search = {master, notebook, xcalloc(master->count + 1, sizeof(struct match)),
                             taken};
     match_by_metadata(&search);
-    match_by(&search, CLUE_CELL_ID, has_cell_id);
-    match_by(&search, CLUE_TEXT, has_text);
+    match_by(&search, MATCH_BY_CELL_ID, has_cell_id);
+    match_by(&search, MATCH_BY_TEXT, has_text);
     for (size_t m = 0; m < master->count; m++)
-        if (!search.matches[m].clue && master->cells[m].role.solution)
+        if (!search.matches[m].matched_by && master->cells[m].role.solution)
             match_by_position(&search, m);
     return search.matches;
 }
 
-double match_likeness(const struct master *master, const struct notebook *notebook)
+double match_similarity(const struct master *master, const struct notebook *notebook)
 {
     AUTO_FREE struct match *matches = match_cells(master, notebook);
     size_t found = 0;
     for (size_t m = 0; m < master->count; m++)
-        found += matches[m].clue != CLUE_NONE;
+        found += matches[m].matched_by != MATCH_BY_NONE;
     return (double)found / (double)MAX(master->count, 1);
 }

@@ -4,16 +4,16 @@
 #include "notebooks/nbgrader/master.h"
 
 /* From the best evidence to the weakest. */
-enum clue {
-    CLUE_NONE,
-    CLUE_METADATA,
-    CLUE_CELL_ID,
-    CLUE_TEXT,
-    CLUE_POSITION,
+enum match_kind {
+    MATCH_BY_NONE,
+    MATCH_BY_METADATA,
+    MATCH_BY_CELL_ID,
+    MATCH_BY_TEXT,
+    MATCH_BY_POSITION,
 };
 
 struct match {
-    enum clue clue;
+    enum match_kind matched_by;
     size_t index;  /* of the student's cell, unless there is no clue */
     size_t copies; /* of the other cells that claim the same grade_id */
 };
@@ -22,7 +22,7 @@ struct match {
 struct match *match_cells(const struct master *master, const struct notebook *notebook);
 
 /* The share of the master's cells that the notebook has, from 0 to 1. */
-double match_likeness(const struct master *master, const struct notebook *notebook);
+double match_similarity(const struct master *master, const struct notebook *notebook);
 
 /* Equal but for white space at the ends of lines and of the whole. */
 bool same_text(struct bytes a, struct bytes b);

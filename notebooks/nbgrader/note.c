@@ -4,14 +4,14 @@
 
 #define MAX_TEXT 1000
 
-void notes_add(struct notes *notes, enum concern concern, const char *format, ...)
+void notes_add(struct notes *notes, enum severity severity, const char *format, ...)
 {
     if (notes->count > NOTES_MAX)
         return;
     AUTO_BUFFER struct buffer text = {0};
     if (notes->count == NOTES_MAX) {
         buffer_add_text(&text, "More happened than can be listed here.");
-        concern = CONCERN_ALWAYS;
+        severity = SEVERITY_ALWAYS;
     } else {
         va_list arguments;
         va_start(arguments, format);
@@ -20,7 +20,7 @@ void notes_add(struct notes *notes, enum concern concern, const char *format, ..
     }
     struct buffer line = {0};
     text_escape_controls(&line, utf8_head(buffer_view(&text), MAX_TEXT));
-    *APPEND(notes->items, notes->count) = (struct note){concern, buffer_take(&line)};
+    *APPEND(notes->items, notes->count) = (struct note){severity, buffer_take(&line)};
 }
 
 void notes_free(struct notes *notes)

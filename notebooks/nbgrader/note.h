@@ -6,14 +6,14 @@
 #define NOTES_MAX 50
 
 /* In rising order. */
-enum concern {
-    CONCERN_NONE,
-    CONCERN_IF_POINTS_LOST, /* it may be why a test failed */
-    CONCERN_ALWAYS,
+enum severity {
+    SEVERITY_NONE,
+    SEVERITY_IF_POINTS_LOST, /* it may be why a test failed */
+    SEVERITY_ALWAYS,
 };
 
 struct note {
-    enum concern concern; /* whether a person should look */
+    enum severity severity; /* whether a person should look */
     char *text;
 };
 
@@ -24,5 +24,5 @@ struct notes {
 };
 
 /* Past NOTES_MAX, one last note says that more were left out. */
-void notes_add(struct notes *notes, enum concern concern, const char *format, ...) PRINTF(3, 4);
+void notes_add(struct notes *notes, enum severity severity, const char *format, ...) PRINTF(3, 4);
 void notes_free(struct notes *notes);

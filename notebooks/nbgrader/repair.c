@@ -52,13 +52,13 @@ static void note_edit(struct job *job, const struct master_cell *entry, struct b
     for (struct bytes line; bytes_split(&theirs, '\n', &line);) {
         AUTO_FREE char *added = bytes_dup(bytes_trim(line));
         if (added[0] && !bytes_contain(buffer_view(&entry->released), added)) {
-            notes_add(job->notes, CONCERN_IF_POINTS_LOST,
+            notes_add(job->notes, SEVERITY_IF_POINTS_LOST,
                       "The %s %s was edited and has been restored, which removed: %.*s", kind,
                       entry->role.id, BYTES_ARG(utf8_head(bytes_of(added), MAX_QUOTE)));
             return;
         }
     }
-    notes_add(job->notes, CONCERN_IF_POINTS_LOST, "The %s %s was edited and has been restored.",
+    notes_add(job->notes, SEVERITY_IF_POINTS_LOST, "The %s %s was edited and has been restored.",
               kind, entry->role.id);
 }
 
@@ -69,7 +69,7 @@ static void add_found_cell(struct job *job, size_t m)
     const struct cell *theirs = job->submitted->cells[match->index];
     struct cell *cell = cell_copy(entry->cell);
     bool skipped = cell_has_tag(cell, SKIP_TAG) && !role_is_test(&entry->role);
-    add_cell(job, cell, (struct origin){entry, match->clue, skipped});
+    add_cell(job, cell, (struct origin){entry, match->matched_by, skipped});
 
     if (entry->role.locked) {
         note_edit(job, entry, buffer_view(&theirs->source));
@@ -78,14 +78,14 @@ static void add_found_cell(struct job *job, size_t m)
         copy_attachments(cell, theirs);
     }
     if (theirs->type != cell->type)
-        notes_add(job->notes, CONCERN_IF_POINTS_LOST,
+        notes_add(job->notes, SEVERITY_IF_POINTS_LOST,
                   "%s had become a %s cell and is a %s cell again.", entry->role.id,
                   cell_type_name(theirs->type), cell_type_name(cell->type));
     if (match->copies) {
         job->out->had_copies = true;
         notes_add(job->notes,
-                  entry->role.solution && entry->role.grade ? CONCERN_ALWAYS
-                                                            : CONCERN_IF_POINTS_LOST,
+                  entry->role.solution && entry->role.grade ? SEVERITY_ALWAYS
+                                                            : SEVERITY_IF_POINTS_LOST,
                   "%s appears %zu times. Cell %zu counts, and the rest are kept as plain cells.",
                   entry->role.id, match->copies + 1, match->index + 1);
     }
@@ -96,13 +96,13 @@ static void add_missing_cell(struct job *job, const struct master_cell *entry)
 {
     bool skipped = !role_is_test(&entry->role) &&
                    (entry->role.solution || cell_has_tag(entry->cell, SKIP_TAG));
-    add_cell(job, cell_copy(entry->cell), (struct origin){entry, CLUE_NONE, skipped});
+    add_cell(job, cell_copy(entry->cell), (struct origin){entry, MATCH_BY_NONE, skipped});
     if (entry->role.solution)
-        notes_add(job->notes, CONCERN_IF_POINTS_LOST,
+        notes_add(job->notes, SEVERITY_IF_POINTS_LOST,
                   "The answer cell %s was missing. The answer may be in another cell.",
                   entry->role.id);
     else
-        notes_add(job->notes, CONCERN_NONE, "%s was missing and has been put back.",
+        notes_add(job->notes, SEVERITY_NONE, "%s was missing and has been put back.",
                   entry->role.id);
 }
 
@@ -117,7 +117,7 @@ static size_t place_missing(const struct job *job, size_t m)
     bool late = false;
     for (size_t i = m + 1; i-- > 0;) {
         const struct role *role = &job->master->cells[i].role;
-        if (job->matches[i].clue) {
+        if (job->matches[i].matched_by) {
             early = job->matches[i].index + 1;
             break;
         }
@@ -126,7 +126,7 @@ static size_t place_missing(const struct job *job, size_t m)
     if (!late)
         return early;
     for (size_t i = m + 1; i < job->master->count; i++)
-        if (job->matches[i].clue)
+        if (job->matches[i].matched_by)
             return MAX(job->matches[i].index, early);
     return job->submitted->count;
 }
@@ -137,9 +137,9 @@ static void note_whole(struct job *job)
     const struct master_cell *moved = NULL, *previous = NULL;
     for (size_t m = 0; m < job->master->count; m++) {
         const struct master_cell *entry = &job->master->cells[m];
-        if (role_is_plain(&entry->role) || !job->matches[m].clue)
+        if (role_is_plain(&entry->role) || !job->matches[m].matched_by)
             continue;
-        stripped += job->matches[m].clue != CLUE_METADATA;
+        stripped += job->matches[m].matched_by != MATCH_BY_METADATA;
         if (moved || entry->cell->type != CELL_CODE)
             continue;
         if (previous && job->matches[m].index < job->matches[previous - job->master->cells].index)
@@ -149,12 +149,12 @@ static void note_whole(struct job *job)
     }
     if (stripped)
         notes_add(
-            job->notes, CONCERN_NONE,
+            job->notes, SEVERITY_NONE,
             "Grading metadata was missing from %zu of the cells, which were recognised by id, "
             "text or position.",
             stripped);
     if (moved)
-        notes_add(job->notes, CONCERN_IF_POINTS_LOST,
+        notes_add(job->notes, SEVERITY_IF_POINTS_LOST,
                   "Cells were reordered (%s now comes after %s) and ran in that order.",
                   previous->role.id, moved->role.id);
 }
@@ -167,7 +167,7 @@ static void restore_kernel(struct job *job)
     AUTO_FREE char *wanted = scan_dup(scan_get(notebook_get(ours, "kernelspec"), "name"));
     AUTO_FREE char *named = scan_dup(scan_get(notebook_get(job->submitted, "kernelspec"), "name"));
     if (wanted && named && !same(wanted, named))
-        notes_add(job->notes, CONCERN_NONE,
+        notes_add(job->notes, SEVERITY_NONE,
                   "The notebook asked for the kernel \"%.*s\" and ran on the assignment's.",
                   BYTES_ARG(utf8_head(bytes_of(named), MAX_QUOTE)));
 }
@@ -184,13 +184,13 @@ void repair(const struct master *master, const struct notebook *submitted,
     AUTO_FREE size_t *places = xcalloc(master->count + 1, sizeof(*places));
     for (size_t m = 0; m < master->count; m++)
         places[m] = role_is_plain(&master->cells[m].role) ? SIZE_MAX
-                    : matches[m].clue                     ? matches[m].index
+                    : matches[m].matched_by               ? matches[m].index
                                                           : place_missing(&job, m);
 
     for (size_t i = 0; i <= submitted->count; i++) {
         size_t found = SIZE_MAX;
         for (size_t m = 0; m < master->count; m++) {
-            if (places[m] == i && matches[m].clue)
+            if (places[m] == i && matches[m].matched_by)
                 found = m;
             else if (places[m] == i)
                 add_missing_cell(&job, &master->cells[m]);

@@ -10,7 +10,7 @@
 /* Where a cell of the repaired notebook came from. */
 struct origin {
     const struct master_cell *master; /* NULL unless the cell has a role */
-    enum clue clue;                   /* none if it was missing and has been put back */
+    enum match_kind matched_by;       /* none if it was missing and has been put back */
     bool skipped;                     /* it is shown but not run; never so for a test */
 };
 

@@ -42,10 +42,10 @@ struct score {
     char cause[SCORE_MAX_CAUSE]; /* of lost points; it never quotes the test or its data */
 };
 
-/* Sets the value from a witness's word, or from any kernel's printed result. */
+/* Sets the value from a monitor's word, or from any kernel's printed result. */
 void evidence_read_value(struct evidence *evidence, struct bytes text);
 
-/* For a kernel without a witness: takes the value from the cell's execute_result, if any. */
+/* For a kernel without a monitor: takes the value from the cell's execute_result, if any. */
 void evidence_read_outputs(struct evidence *evidence, const struct outputs *outputs);
 
 /*

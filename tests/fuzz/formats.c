@@ -29,10 +29,10 @@ void fuzz_csv(struct bytes input)
 
     AUTO_CLOSE int fd = memfd_create("gradebook", MFD_CLOEXEC);
     AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", fd);
-    AUTO_WORKSHEET struct worksheet sheet = {0};
+    AUTO_LMS_FILE struct lms_file sheet = {0};
     struct error err;
     REQUIRE(file_write_fd(fd, input) == 0);
-    if (worksheet_load(path, "hw", NULL, &sheet, &err) == 0)
+    if (lms_file_load(path, "hw", NULL, &sheet, &err) == 0)
         REQUIRE(sheet.header < sheet.csv.count && sheet.grade < sheet.csv.rows[sheet.header].count);
 }
 

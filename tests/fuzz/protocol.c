@@ -123,10 +123,10 @@ void fuzz_framing(struct bytes input)
         REQUIRE(message->channel != CHANNEL_HOST);
         through_every_codec(message);
 
-        AUTO_FITTING struct fitting fitting = {0};
-        fit(&(struct appetite){.max_message = 512, .text_only = true}, message, &fitting);
-        for (size_t i = 0; i < fitting.messages.count; i++)
-            REQUIRE(is_sound(message_queue_at(&fitting.messages, i)));
+        AUTO_SPLIT_MESSAGE struct split_message split = {0};
+        fit(&(struct client_limits){.max_message = 512, .text_only = true}, message, &split);
+        for (size_t i = 0; i < split.messages.count; i++)
+            REQUIRE(is_sound(message_queue_at(&split.messages, i)));
     }
 }
 

@@ -39,7 +39,8 @@ void fuzz_budget(struct bytes input)
 {
     AUTO(heard_free) struct heard sent = {0};
     AUTO(heard_free) struct heard heard = {0};
-    struct budget budget = budget_new(1 + take_number(&input, 4 * KIB), hear, &heard);
+    struct output_limit output_limit =
+        output_limit_new(1 + take_number(&input, 4 * KIB), hear, &heard);
     bool only_text = utf8_valid(input);
     while (input.size) {
         AUTO_MESSAGE struct message *message = take_output(&input);
@@ -48,16 +49,16 @@ void fuzz_budget(struct bytes input)
         size_t before = sent.text.size;
         hear(&sent, message);
         only_text &= sent.text.size > before;
-        budget_add(&budget, message);
+        output_limit_add(&output_limit, message);
     }
-    budget_flush(&budget);
+    output_limit_flush(&output_limit);
     if (sent.notices)
         return;
     REQUIRE(heard.statuses == sent.statuses && !heard.errors == !sent.errors);
-    REQUIRE(!heard.notices == !budget.cut);
+    REQUIRE(!heard.notices == !output_limit.cut);
     if (only_text) {
-        REQUIRE(heard.text.size <= budget.limit);
-        REQUIRE(heard.text.size + budget.cut == sent.text.size);
+        REQUIRE(heard.text.size <= output_limit.limit);
+        REQUIRE(heard.text.size + output_limit.cut == sent.text.size);
     }
 }
 

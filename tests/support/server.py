@@ -13,7 +13,9 @@ import jsonschema
 from support.user import CHECKOUT, wait_until
 
 WAIT = 60
-OPENAPI = jsonlib.loads((CHECKOUT / "kernelhost/gateway/dialects/session_api/openapi.json").read_text())
+OPENAPI = jsonlib.loads(
+    (CHECKOUT / "kernelhost/gateway/dialects/session_api/openapi.json").read_text()
+)
 
 
 def strict_json(text):

@@ -21,7 +21,7 @@ static void expect_limit(struct machine machine, struct sandbox_facts facts, con
     for (size_t i = 0; i < diagnosis.count; i++) {
         if (!same(diagnosis.findings[i].topic, topic))
             continue;
-        assert_int_equal(diagnosis.findings[i].standing, STANDING_LIMITED);
+        assert_int_equal(diagnosis.findings[i].status, FINDING_LIMITED);
         assert_contains(diagnosis.findings[i].fix, piece);
         return;
     }

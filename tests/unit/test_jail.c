@@ -19,7 +19,7 @@
 #include "sandbox/workspace.h"
 #include "tests/unit/unit.h"
 
-#define PATIENCE 60.0
+#define TIMEOUT 60.0
 
 struct rig {
     struct sandbox *sandbox;
@@ -58,7 +58,7 @@ static unsigned run(struct rig *rig, const char *command)
     meter_check(rig->meter);
     meter_set_busy(rig->meter, true);
     dprintf(rig->shell, "%s\necho '$'\n", command);
-    for (double deadline = clock_now() + PATIENCE; !ends_with(buffer_view(&output).data, "$\n");) {
+    for (double deadline = clock_now() + TIMEOUT; !ends_with(buffer_view(&output).data, "$\n");) {
         assert_true(poll(waits, 2, 1000) >= 0 && clock_now() < deadline);
         events |= meter_check(rig->meter);
         if (!waits[0].revents)
@@ -77,9 +77,9 @@ static unsigned run(struct rig *rig, const char *command)
 static void await_event(struct rig *rig, unsigned event)
 {
     struct pollfd wait = {meter_fd(rig->meter), POLLIN};
-    double deadline = clock_now() + PATIENCE;
+    double deadline = clock_now() + TIMEOUT;
     do
-        assert_true(poll(&wait, 1, 1000 * PATIENCE) == 1 && clock_now() < deadline);
+        assert_true(poll(&wait, 1, 1000 * TIMEOUT) == 1 && clock_now() < deadline);
     while (!(meter_check(rig->meter) & event));
 }
 
@@ -168,7 +168,7 @@ RIG_TEST(a_busy_loop_gets_no_more_than_its_share_of_a_processor)
     double began = clock_now();
     start(rig, (struct quota){.cpus = 0.1});
     run(rig, "(while :; do :; done) &");
-    while (usage_of(rig).cpu_seconds < 0.1 && clock_now() < began + PATIENCE)
+    while (usage_of(rig).cpu_seconds < 0.1 && clock_now() < began + TIMEOUT)
         usleep(10000);
     assert_true(usage_of(rig).cpu_seconds >= 0.1);
     assert_true(clock_now() - began > 0.5);
@@ -271,10 +271,10 @@ RIG_TEST(nothing_outlives_a_maker_that_is_killed_and_a_sweep_clears_up)
         assert_int_equal(status, SIGKILL);
 
         /* The pipe ends when the last process that holds it does. */
-        assert_int_equal(poll(&(struct pollfd){lifeline[0], POLLIN}, 1, 1000 * PATIENCE), 1);
+        assert_int_equal(poll(&(struct pollfd){lifeline[0], POLLIN}, 1, 1000 * TIMEOUT), 1);
         assert_int_equal(read(lifeline[0], &end, 1), 0);
         close(lifeline[0]);
-        for (double deadline = clock_now() + PATIENCE;
+        for (double deadline = clock_now() + TIMEOUT;
              sandbox_describe(rig->sandbox).cgroups && count_cgroups(rig, maker); usleep(1000)) {
             assert_true(clock_now() < deadline);
             sandbox_sweep(rig->sandbox);

@@ -61,11 +61,11 @@ static void dig(const char *top, int depth)
     }
 }
 
-static uint64_t measure(struct survey *survey)
+static uint64_t measure(struct disk_usage *disk_usage)
 {
-    for (survey->known = false, survey->due = 0; !survey->known;)
-        survey_advance(survey);
-    return survey->size;
+    for (disk_usage->known = false, disk_usage->due = 0; !disk_usage->known;)
+        disk_usage_advance(disk_usage);
+    return disk_usage->size;
 }
 
 TEST(a_new_file_gets_its_missing_folders)
@@ -159,22 +159,22 @@ TEST(files_cannot_hide_from_the_disk_quota_in_a_closed_folder)
     AUTO_CLOSE int fd = open("in/shut/large", O_WRONLY | O_CREAT, 0644);
     assert_int_equal(posix_fallocate(fd, 0, MIB) | chmod("in/shut", 0), 0);
     assert_false(file_exists(AT_FDCWD, "in/shut/large"));
-    AUTO(survey_free) struct survey survey = {.root = open("in", O_PATH)};
-    assert_in_range(measure(&survey), MIB, MIB + 64 * KIB);
+    AUTO(disk_usage_free) struct disk_usage disk_usage = {.root = open("in", O_PATH)};
+    assert_in_range(measure(&disk_usage), MIB, MIB + 64 * KIB);
     assert_int_equal(stat("in/shut", &status), 0);
     assert_int_equal(status.st_mode & ALLPERMS, 0);
 }
 
 TEST(files_cannot_hide_from_the_disk_quota_in_a_deep_folder)
 {
-    AUTO(survey_free) struct survey survey = {.root = open("in", O_PATH)};
+    AUTO(disk_usage_free) struct disk_usage disk_usage = {.root = open("in", O_PATH)};
     dig("in", WALK_MAX_DEPTH + 1);
-    uint64_t before = measure(&survey);
-    assert_true(survey.too_deep);
+    uint64_t before = measure(&disk_usage);
+    assert_true(disk_usage.too_deep);
 
     /* As if the filesystem had since lost a terabyte, which other tests' files cannot offset. */
-    survey.filesystem_free += 1024 * GIB;
-    assert_true(measure(&survey) > before + 512 * GIB);
+    disk_usage.filesystem_free += 1024 * GIB;
+    assert_true(measure(&disk_usage) > before + 512 * GIB);
 }
 
 #define CASE(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)

@@ -1,6 +1,6 @@
 """A template: imports once, then forks an engine into each new jail and never runs a cell.
 
-    template --fork--> spare: waits for a keeper, joins its jail --descend--> engine
+    template --fork--> spare: waits for a keeper, joins its jail --fork_into_jail--> engine
 
 guest/confine/fork_into_jail.c puts the engine in the jail's PID namespace, as a child of its init.
 kernelhost/privileged/template.c is the other side.
@@ -25,8 +25,8 @@ from .engine import Engine
 from .kernel import run_startup_file
 from .libc import flush_c_streams
 from .link import Refused
-from .warm_up import limber_up, rehearse
 from .sharing import settle_memory
+from .warm_up import limber_up, rehearse
 
 CONFINE_LIBRARY = "/run/kernelhost/confine.so"
 READY, UNFIT, FORKED = b"r", b"u", b"ok"
@@ -44,10 +44,10 @@ def serve(engine: Engine, modules: list[str], socket_number: int) -> int:
     """Returns only in a new engine, with the socket on which its init will equip it."""
     keepers = socket.socket(fileno=socket_number)
     library = ctypes.PyDLL(CONFINE_LIBRARY)
-    enter, descend = library.kernelhost_enter, library.kernelhost_descend
+    enter, fork_into_jail = library.kernelhost_enter, library.kernelhost_fork_into_jail
     enter.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_char_p, ctypes.c_size_t)
-    descend.argtypes = (ctypes.c_void_p, ctypes.c_int, ctypes.c_char_p)
-    library.kernelhost_survey.restype = ctypes.c_void_p
+    fork_into_jail.argtypes = (ctypes.c_void_p, ctypes.c_int, ctypes.c_char_p)
+    library.kernelhost_thread_state.restype = ctypes.c_void_p
     try:
         _preload(modules, keepers.fileno())
         rehearse(engine)
@@ -59,7 +59,7 @@ def serve(engine: Engine, modules: list[str], socket_number: int) -> int:
     devices = _open_files({0, 1, 2, socket_number})
     sys.stdout.flush()  # or every fork would inherit what an import printed
     flush_c_streams()
-    estate = library.kernelhost_survey()  # which holds for every fork, as its addresses do
+    thread_state = library.kernelhost_thread_state()  # holds for every fork, as addresses do
     settle_memory()
     keepers.send(READY)
 
@@ -73,7 +73,7 @@ def serve(engine: Engine, modules: list[str], socket_number: int) -> int:
     except OSError as error:
         _finish(reply, f"the template's fork cannot join its jail: {error}".encode())
     # Python's own fork handlers are not run again: they ran for the spare, which serves only once.
-    if descend(estate, reply, FORKED) < 0:
+    if fork_into_jail(thread_state, reply, FORKED) < 0:
         _finish(reply, b"the template cannot fork inside the jail")
     os.close(reply)
     return handoff

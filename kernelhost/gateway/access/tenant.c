@@ -16,7 +16,7 @@ struct tenants *tenants_new(const struct settings *settings)
 {
     struct tenants *tenants = xcalloc(1, sizeof *tenants);
     tenants->settings = settings;
-    tenants->overall.allowance = settings->overall;
+    tenants->overall.allowed = settings->overall;
     STAILQ_INIT(&tenants->all);
     return tenants;
 }
@@ -35,14 +35,14 @@ void tenants_free(struct tenants **variable)
         tdestroy(tenants->by_name, tenant_free);
 }
 
-static struct allowance allowance_of(const struct settings *settings, const char *name)
+static struct tenant_limits tenant_limits_of(const struct settings *settings, const char *name)
 {
-    struct allowance fallback = {0};
+    struct tenant_limits fallback = {0};
     for (size_t i = 0; i < settings->tenant_count; i++) {
         if (same(settings->tenants[i].name, name))
-            return settings->tenants[i].allowance;
+            return settings->tenants[i].allowed;
         if (same(settings->tenants[i].name, "*"))
-            fallback = settings->tenants[i].allowance;
+            fallback = settings->tenants[i].allowed;
     }
     return fallback;
 }
@@ -55,7 +55,7 @@ struct tenant *tenants_get(struct tenants *tenants, const char *name)
         return *found;
     struct tenant *tenant = xcalloc(1, sizeof *tenant);
     tenant->name = xstrdup(name);
-    tenant->budget.allowance = allowance_of(tenants->settings, name);
+    tenant->usage.allowed = tenant_limits_of(tenants->settings, name);
     tenant->overall = &tenants->overall;
     TAILQ_INIT(&tenant->sessions);
     STAILQ_INSERT_TAIL(&tenants->all, tenant, next);
@@ -64,11 +64,11 @@ struct tenant *tenants_get(struct tenants *tenants, const char *name)
     return tenant;
 }
 
-static int has_room(const struct budget *budget, const char *who, uint64_t memory,
+static int has_room(const struct tenant_usage *usage, const char *who, uint64_t memory,
                     struct error *err)
 {
-    const struct allowance *most = &budget->allowance;
-    if (most->sessions && budget->sessions >= most->sessions)
+    const struct tenant_limits *most = &usage->allowed;
+    if (most->sessions && usage->sessions >= most->sessions)
         return error_because(err, EAGAIN,
                              "%s is at its limit of running sessions (%" PRIu64
                              "); delete one or try again later",
@@ -78,57 +78,57 @@ static int has_room(const struct budget *budget, const char *who, uint64_t memor
                            "%s has %s of memory for all its sessions; "
                            "ask for a session with a memory limit within that",
                            who, size_text(most->memory).text);
-    if (most->memory && budget->memory + memory > most->memory)
+    if (most->memory && usage->memory + memory > most->memory)
         return error_because(err, EAGAIN,
                              "%s has given out %s of its %s of memory, and this session needs %s; "
                              "delete one, ask for less or try again later",
-                             who, size_text(budget->memory).text, size_text(most->memory).text,
+                             who, size_text(usage->memory).text, size_text(most->memory).text,
                              size_text(memory).text);
     return 0;
 }
 
 int tenant_has_room(const struct tenant *tenant, uint64_t memory, struct error *err)
 {
-    if (has_room(&tenant->budget, "this tenant", memory, err) < 0)
+    if (has_room(&tenant->usage, "this tenant", memory, err) < 0)
         return -1;
     return has_room(tenant->overall, "the server", memory, err);
 }
 
 void tenant_charge(struct tenant *tenant, uint64_t memory)
 {
-    tenant->budget.sessions++;
-    tenant->budget.memory += memory;
+    tenant->usage.sessions++;
+    tenant->usage.memory += memory;
     tenant->overall->sessions++;
     tenant->overall->memory += memory;
 }
 
 void tenant_refund(struct tenant *tenant, uint64_t memory)
 {
-    tenant->budget.sessions--;
-    tenant->budget.memory -= memory;
+    tenant->usage.sessions--;
+    tenant->usage.memory -= memory;
     tenant->overall->sessions--;
     tenant->overall->memory -= memory;
 }
 
 /* A bucket that holds one second's worth of requests. */
-static double wait_for_credit(struct budget *budget)
+static double wait_for_credit(struct tenant_usage *usage)
 {
-    double rate = budget->allowance.rate;
+    double rate = usage->allowed.rate;
     if (rate == 0)
         return 0;
     double now = clock_now(), full = MAX(rate, 1);
-    double credit = budget->credited > 0 ? budget->credit + (now - budget->credited) * rate : full;
-    budget->credit = MIN(credit, full);
-    budget->credited = now;
-    return MAX(1 - budget->credit, 0) / rate;
+    double credit = usage->credited > 0 ? usage->credit + (now - usage->credited) * rate : full;
+    usage->credit = MIN(credit, full);
+    usage->credited = now;
+    return MAX(1 - usage->credit, 0) / rate;
 }
 
 double tenant_spend_request(struct tenant *tenant)
 {
-    double own = wait_for_credit(&tenant->budget), shared = wait_for_credit(tenant->overall);
+    double own = wait_for_credit(&tenant->usage), shared = wait_for_credit(tenant->overall);
     if (own > 0 || shared > 0)
         return MAX(own, shared);
-    tenant->budget.credit--;
+    tenant->usage.credit--;
     tenant->overall->credit--;
     return 0;
 }

@@ -7,29 +7,29 @@
 #include "kernelhost/gateway/settings.h"
 
 /* Use set against an allowance. */
-struct budget {
-    struct allowance allowance;
+struct tenant_usage {
+    struct tenant_limits allowed;
     uint64_t sessions, memory;
     double credit, credited; /* requests that may come at once, and as of when */
 };
 
 struct tenant {
     char *name;
-    struct budget budget;
-    struct budget *overall;
-    TAILQ_HEAD(hosted_list, hosted) sessions; /* running or ended, oldest first */
+    struct tenant_usage usage;
+    struct tenant_usage *overall;
+    TAILQ_HEAD(session_list, gateway_session) sessions; /* running or ended, oldest first */
     size_t session_count;
     size_t buffered; /* bytes of its requests and replies that the gateway holds */
-    struct tally tally;
+    struct counters counters;
     STAILQ_ENTRY(tenant) next;
 };
 
 struct tenants {
     const struct settings *settings;
-    struct budget overall;
+    struct tenant_usage overall;
     STAILQ_HEAD(, tenant) all;
     void *by_name;
-    struct tally strangers; /* requests with no token */
+    struct counters strangers; /* requests with no token */
 };
 
 struct tenants *tenants_new(const struct settings *settings);

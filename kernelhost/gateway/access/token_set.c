@@ -21,7 +21,7 @@ struct tokens {
     size_t folder_count;
     int changes;
     struct event *changed, *review;
-    token_mourner *ended;
+    token_ended_fn *ended;
     void *context;
     bool stale;
     struct token **all;
@@ -115,7 +115,7 @@ static void on_review(UNUSED int fd, UNUSED short what, void *argument)
         timer_start(tokens->review, MIN(next - clock_wall(), MAX_SLEEP));
 }
 
-struct tokens *tokens_new(struct event_base *loop, token_mourner *ended, void *context,
+struct tokens *tokens_new(struct event_base *loop, token_ended_fn *ended, void *context,
                           struct error *err)
 {
     int changes = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);

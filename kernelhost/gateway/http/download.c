@@ -51,7 +51,7 @@ static void on_drained(void *context)
 {
     struct download *download = context;
     download->reading = true;
-    workers_run(download->request->gateway->workers, read_piece, on_read, download);
+    thread_pool_run(download->request->gateway->workers, read_piece, on_read, download);
 }
 
 static void on_gone(void *context)

@@ -164,7 +164,7 @@ void exchange_answer(struct exchange *exchange, unsigned status, const char *typ
 
     exchange_weigh(exchange);
     struct tenants *tenants = exchange->http->gateway->tenants;
-    tally_request(exchange->tenant ? &exchange->tenant->tally : &tenants->strangers, status,
+    count_request(exchange->tenant ? &exchange->tenant->counters : &tenants->strangers, status,
                   clock_now() - exchange->began);
 }
 

@@ -4,19 +4,20 @@
 #define JUPYTER_DEFAULT "python3"
 #define MAX_ENV (64 * KIB)
 
-const struct recipe *registry_profile(const struct gateway *gateway, const struct token *token,
-                                      const char *name, struct error *err)
+const struct resolved_profile *registry_profile(const struct gateway *gateway,
+                                                const struct token *token, const char *name,
+                                                struct error *err)
 {
-    const struct recipe *first = NULL;
+    const struct resolved_profile *first = NULL;
     AUTO_STRINGS struct strings names = {0};
-    for (size_t i = 0; i < gateway->recipe_count; i++) {
-        const struct recipe *recipe = gateway->recipes[i];
-        if (!token_allows(token, recipe->profile->name))
+    for (size_t i = 0; i < gateway->profile_count; i++) {
+        const struct resolved_profile *resolved = gateway->profiles[i];
+        if (!token_allows(token, resolved->profile->name))
             continue;
-        if (name && same(name, recipe->profile->name))
-            return recipe;
-        first = first ? first : recipe;
-        strings_add(&names, recipe->profile->name);
+        if (name && same(name, resolved->profile->name))
+            return resolved;
+        first = first ? first : resolved;
+        strings_add(&names, resolved->profile->name);
     }
     if (first && (!name || same(name, JUPYTER_DEFAULT)))
         return first;
@@ -51,7 +52,7 @@ static int choose_datasets(struct strings *offered, const json_t *wanted, struct
     return 0;
 }
 
-int wish_check_env(const json_t *env, struct error *err)
+int create_options_check_env(const json_t *env, struct error *err)
 {
     if (!env || json_is_null(env))
         return 0;
@@ -69,29 +70,33 @@ int wish_check_env(const json_t *env, struct error *err)
     return 0;
 }
 
-const struct recipe *wish_grant(const struct gateway *gateway, const struct token *token,
-                                const struct session_wish *wish, struct record *record,
-                                struct error *err)
+const struct resolved_profile *create_options_resolve(const struct gateway *gateway,
+                                                      const struct token *token,
+                                                      const struct create_options *options,
+                                                      struct record *record, struct error *err)
 {
-    const struct recipe *recipe = registry_profile(gateway, token, wish->profile, err);
-    if (!recipe)
+    const struct resolved_profile *resolved =
+        registry_profile(gateway, token, options->profile, err);
+    if (!resolved)
         return NULL;
-    *record = record_for(recipe->profile, gateway_new_id(gateway));
-    if (limits_lower(&record->limits, wish->limits, err) < 0 ||
-        choose_datasets(&record->datasets, wish->datasets, err) < 0 ||
-        wish_check_env(wish->env, err) < 0)
+    *record = record_for(resolved->profile, gateway_new_id(gateway));
+    if (limits_lower(&record->limits, options->limits, err) < 0 ||
+        choose_datasets(&record->datasets, options->datasets, err) < 0 ||
+        create_options_check_env(options->env, err) < 0)
         return NULL;
-    return recipe;
+    return resolved;
 }
 
-bool registry_alike(const struct hosted *session, const struct token *token,
-                    const struct session_wish *wish)
+bool registry_alike(const struct gateway_session *session, const struct token *token,
+                    const struct create_options *options)
 {
     AUTO(record_free) struct record wanted = {0};
     const struct record *record = &session->record;
     struct error err;
-    const struct recipe *recipe = wish_grant(session->gateway, token, wish, &wanted, &err);
-    if (!recipe || recipe != session->recipe || !limits_equal(&wanted.limits, &record->limits))
+    const struct resolved_profile *resolved =
+        create_options_resolve(session->gateway, token, options, &wanted, &err);
+    if (!resolved || resolved != session->resolved ||
+        !limits_equal(&wanted.limits, &record->limits))
         return false;
     for (size_t i = 0; i < wanted.datasets.count; i++)
         if (!strings_contain(&record->datasets, wanted.datasets.items[i]))

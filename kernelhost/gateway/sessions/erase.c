@@ -8,7 +8,7 @@
 #include "sandbox/workspace.h"
 
 struct erasure {
-    struct hosted *session;
+    struct gateway_session *session;
     int sessions;
     struct uuid id;
     void (*done)(void *context);
@@ -28,16 +28,16 @@ static void on_removed(void *job)
     AUTO_FREE struct erasure *erasure = job;
     if (erasure->done)
         erasure->done(erasure->context);
-    hosted_release(&erasure->session);
+    session_release(&erasure->session);
 }
 
-static void on_changed(struct hosted *session, void *erasure)
+static void on_changed(struct gateway_session *session, void *erasure)
 {
     if (!session->link)
-        workers_run(session->gateway->workers, remove_folder, on_removed, erasure);
+        thread_pool_run(session->gateway->workers, remove_folder, on_removed, erasure);
 }
 
-void hosted_erase(struct hosted *session, void (*done)(void *context), void *context)
+void session_erase(struct gateway_session *session, void (*done)(void *context), void *context)
 {
     struct erasure *erasure = xmalloc(sizeof *erasure);
     *erasure = (struct erasure){session, session->gateway->state->sessions, session->record.id,
@@ -49,6 +49,6 @@ void hosted_erase(struct hosted *session, void (*done)(void *context), void *con
     session->deleted = true;
     session->changed = on_changed;
     session->changed_context = erasure;
-    hosted_stop(session);
+    session_stop(session);
     on_changed(session, erasure);
 }

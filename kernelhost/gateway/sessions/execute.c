@@ -8,7 +8,7 @@
 #define MAX_KEY 255
 
 struct execution {
-    struct hosted *session; /* which outlives its calls */
+    struct gateway_session *session; /* which outlives its calls */
     const struct execution_handlers *handlers;
     void *context;
     struct result result;
@@ -28,8 +28,8 @@ static bool is_output(const struct message *message)
 static void interrupt(const struct execution *execution)
 {
     struct error err; /* if even this is refused, the cell's time limit still holds */
-    hosted_ask(execution->session, CHANNEL_CONTROL, "interrupt_request", BYTES("{}"), NULL, NULL,
-               &err);
+    session_ask(execution->session, CHANNEL_CONTROL, "interrupt_request", BYTES("{}"), NULL, NULL,
+                &err);
 }
 
 void execution_interrupt(struct execution *execution)
@@ -114,7 +114,7 @@ static struct message *make_request(const struct cell_order *order)
     return message_with(plain, PART_METADATA, buffer_view(&metadata));
 }
 
-struct execution *execution_start(struct hosted *session, const struct cell_order *order,
+struct execution *execution_start(struct gateway_session *session, const struct cell_order *order,
                                   const struct execution_handlers *handlers, void *context,
                                   struct error *err)
 {
@@ -122,13 +122,13 @@ struct execution *execution_start(struct hosted *session, const struct cell_orde
         error_usage(err, "an idempotency key is 1 to %d characters", MAX_KEY);
         return NULL;
     }
-    if (wish_check_env(order->env, err) < 0)
+    if (create_options_check_env(order->env, err) < 0)
         return NULL;
     AUTO_MESSAGE struct message *request =
         order->approval ? make_approval(order->approval) : make_request(order);
     struct execution *execution = xmalloc(sizeof *execution);
     *execution = (struct execution){session, handlers, context, .gather = !order->outputs_only};
-    if (hosted_send(session, request, hear, execution, err) < 0)
+    if (session_send(session, request, hear, execution, err) < 0)
         free_pointer(&execution);
     return execution;
 }

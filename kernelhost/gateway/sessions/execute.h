@@ -32,7 +32,7 @@ struct execution_handlers {
 struct execution;
 
 /* Handlers run only from the loop. The execution frees itself after `done`. */
-struct execution *execution_start(struct hosted *session, const struct cell_order *order,
+struct execution *execution_start(struct gateway_session *session, const struct cell_order *order,
                                   const struct execution_handlers *handlers, void *context,
                                   struct error *err);
 

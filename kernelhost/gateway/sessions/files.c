@@ -21,8 +21,8 @@ struct entry {
 };
 
 /* One operation. Its work runs on a thread, and sees neither the session nor the token. */
-struct errand {
-    struct hosted *session;
+struct file_job {
+    struct gateway_session *session;
     struct token *token;
     int workspace;
     struct buffer path;
@@ -90,34 +90,34 @@ int files_explain(const char *path, struct error *err)
     }
 }
 
-static struct errand *errand_new(struct hosted *session, const struct token *token,
-                                 const char *path, void *context)
+static struct file_job *file_job_new(struct gateway_session *session, const struct token *token,
+                                     const char *path, void *context)
 {
-    struct errand *errand = xmalloc(sizeof *errand);
-    *errand = (struct errand){
-        .session = hosted_retain(session),
+    struct file_job *task = xmalloc(sizeof *task);
+    *task = (struct file_job){
+        .session = session_retain(session),
         .token = token_retain((struct token *)token),
         .workspace = -1,
         .fd = -1,
         .context = context,
     };
-    if (files_resolve(&errand->path, path, &errand->err) == 0)
-        errand->workspace =
-            hosted_open(session, SESSION_WORKSPACE, O_RDONLY | O_DIRECTORY, &errand->err);
-    errand->failed = errand->workspace < 0;
-    return errand;
+    if (files_resolve(&task->path, path, &task->err) == 0)
+        task->workspace =
+            session_open_file(session, SESSION_WORKSPACE, O_RDONLY | O_DIRECTORY, &task->err);
+    task->failed = task->workspace < 0;
+    return task;
 }
 
-static void errand_free(struct errand **variable)
+static void file_job_free(struct file_job **variable)
 {
-    AUTO_FREE struct errand *errand = TAKE(*variable);
-    hosted_release(&errand->session);
-    token_release(&errand->token);
-    close_fd(&errand->workspace);
-    close_fd(&errand->fd);
-    buffer_free(&errand->path);
-    buffer_free(&errand->content);
-    json_decref(errand->listing);
+    AUTO_FREE struct file_job *task = TAKE(*variable);
+    session_release(&task->session);
+    token_release(&task->token);
+    close_fd(&task->workspace);
+    close_fd(&task->fd);
+    buffer_free(&task->path);
+    buffer_free(&task->content);
+    json_decref(task->listing);
 }
 
 static void do_nothing(UNUSED void *job)
@@ -125,39 +125,37 @@ static void do_nothing(UNUSED void *job)
 }
 
 /* Even a refusal goes round by a worker, so that every callback comes from the loop. */
-static void errand_run(struct errand *errand, job_step *work, job_step *done)
+static void file_job_run(struct file_job *task, job_step *work, job_step *done)
 {
-    workers_run(errand->session->gateway->workers, errand->failed ? do_nothing : work, done,
-                errand);
+    thread_pool_run(task->session->gateway->workers, task->failed ? do_nothing : work, done, task);
 }
 
-static void fail(struct errand *errand)
+static void fail(struct file_job *task)
 {
-    errand->failed = true;
-    files_explain(errand->path.data, &errand->err);
+    task->failed = true;
+    files_explain(task->path.data, &task->err);
 }
 
-static const struct error *conclude(struct errand *errand, const char *event, json_t *details)
+static const struct error *conclude(struct file_job *task, const char *event, json_t *details)
 {
-    if (errand->failed) {
+    if (task->failed) {
         json_decref(details);
-        return &errand->err;
+        return &task->err;
     }
-    json_object_set_new(details, "path", tree_text(buffer_view(&errand->path)));
-    audit_write(errand->session->gateway->audit, event, errand->token, &errand->session->record,
-                details);
-    hosted_touch(errand->session);
+    json_object_set_new(details, "path", tree_text(buffer_view(&task->path)));
+    audit_write(task->session->gateway->audit, event, task->token, &task->session->record, details);
+    session_touch(task->session);
     return NULL;
 }
 
 static bool collect(void *context, const char *path, const struct stat *status)
 {
-    struct errand *errand = context;
-    if (errand->path.size == 0 && path_within(path, PACKAGES_FOLDER))
+    struct file_job *task = context;
+    if (task->path.size == 0 && path_within(path, PACKAGES_FOLDER))
         return true;
-    *APPEND(errand->entries, errand->count) = (struct entry){
-        xasprintf("%s%s%s", errand->path.data, errand->path.size ? "/" : "", path), *status};
-    return errand->count <= FILES_MAX_LISTED;
+    *APPEND(task->entries, task->count) = (struct entry){
+        xasprintf("%s%s%s", task->path.data, task->path.size ? "/" : "", path), *status};
+    return task->count <= FILES_MAX_LISTED;
 }
 
 static int by_path(const void *a, const void *b)
@@ -178,130 +176,130 @@ static json_t *describe(const struct entry *entry)
 
 static void list(void *job)
 {
-    struct errand *errand = job;
-    errand->fd =
-        workspace_open(errand->workspace, errand->path.data, O_RDONLY | O_DIRECTORY, &errand->err);
-    if (errand->fd < 0 || workspace_walk(errand->fd, collect, errand, &errand->err) < 0)
-        fail(errand);
-    if (errand->count)
-        qsort(errand->entries, errand->count, sizeof *errand->entries, by_path);
+    struct file_job *task = job;
+    task->fd = workspace_open(task->workspace, task->path.data, O_RDONLY | O_DIRECTORY, &task->err);
+    if (task->fd < 0 || workspace_walk(task->fd, collect, task, &task->err) < 0)
+        fail(task);
+    if (task->count)
+        qsort(task->entries, task->count, sizeof *task->entries, by_path);
     json_t *files = json_array();
-    for (size_t i = 0; i < errand->count; i++) {
+    for (size_t i = 0; i < task->count; i++) {
         if (i < FILES_MAX_LISTED)
-            json_array_append_new(files, describe(&errand->entries[i]));
-        free(errand->entries[i].path);
+            json_array_append_new(files, describe(&task->entries[i]));
+        free(task->entries[i].path);
     }
-    free(errand->entries);
-    errand->listing =
-        json_pack("{so sb}", "files", files, "truncated", errand->count > FILES_MAX_LISTED);
+    free(task->entries);
+    task->listing =
+        json_pack("{so sb}", "files", files, "truncated", task->count > FILES_MAX_LISTED);
 }
 
 static void on_listed(void *job)
 {
-    AUTO(errand_free) struct errand *errand = job;
-    errand->listed(errand->context, errand->listing, errand->failed ? &errand->err : NULL);
+    AUTO(file_job_free) struct file_job *task = job;
+    task->listed(task->context, task->listing, task->failed ? &task->err : NULL);
 }
 
-void files_list(struct hosted *session, const char *folder, files_listed *done, void *context)
+void files_list(struct gateway_session *session, const char *folder, files_listed *done,
+                void *context)
 {
-    struct errand *errand = errand_new(session, NULL, folder, context);
-    errand->listed = done;
-    errand_run(errand, list, on_listed);
+    struct file_job *task = file_job_new(session, NULL, folder, context);
+    task->listed = done;
+    file_job_run(task, list, on_listed);
 }
 
-static struct errand *download_new(struct hosted *session, const struct token *token,
-                                   const char *path, void *context)
+static struct file_job *download_new(struct gateway_session *session, const struct token *token,
+                                     const char *path, void *context)
 {
-    struct errand *errand = errand_new(session, token, path, context);
+    struct file_job *task = file_job_new(session, token, path, context);
     /* Without its profile nobody knows what the session was allowed to give away. */
-    if (!errand->failed &&
-        (!session->recipe || !export_allows(session->recipe->profile, errand->path.data))) {
-        errand->failed = true;
-        error_because(&errand->err, EACCES, "the profile \"%s\" does not export \"%s\"",
-                      session->record.profile, errand->path.data);
+    if (!task->failed &&
+        (!session->resolved || !export_allows(session->resolved->profile, task->path.data))) {
+        task->failed = true;
+        error_because(&task->err, EACCES, "the profile \"%s\" does not export \"%s\"",
+                      session->record.profile, task->path.data);
     }
-    return errand;
+    return task;
 }
 
 static void open_file(void *job)
 {
-    struct errand *errand = job;
+    struct file_job *task = job;
     struct stat status;
-    errand->fd = workspace_open(errand->workspace, errand->path.size ? errand->path.data : ".",
-                                O_RDONLY, &errand->err);
-    if (errand->fd < 0)
-        fail(errand);
-    else if (fstat(errand->fd, &status) == 0)
-        errand->size = (uint64_t)status.st_size;
+    task->fd = workspace_open(task->workspace, task->path.size ? task->path.data : ".", O_RDONLY,
+                              &task->err);
+    if (task->fd < 0)
+        fail(task);
+    else if (fstat(task->fd, &status) == 0)
+        task->size = (uint64_t)status.st_size;
 }
 
-static const struct error *conclude_download(struct errand *errand, uint64_t size)
+static const struct error *conclude_download(struct file_job *task, uint64_t size)
 {
-    errand->session->tenant->tally.downloaded += size;
-    return conclude(errand, "download", json_pack("{sI}", "size", (json_int_t)size));
+    task->session->tenant->counters.downloaded += size;
+    return conclude(task, "download", json_pack("{sI}", "size", (json_int_t)size));
 }
 
 static void on_opened(void *job)
 {
-    AUTO(errand_free) struct errand *errand = job;
-    const struct error *err = conclude_download(errand, errand->size);
-    errand->opened(errand->context, take_fd(&errand->fd), err);
+    AUTO(file_job_free) struct file_job *task = job;
+    const struct error *err = conclude_download(task, task->size);
+    task->opened(task->context, take_fd(&task->fd), err);
 }
 
-void files_open(struct hosted *session, const struct token *token, const char *path,
+void files_open(struct gateway_session *session, const struct token *token, const char *path,
                 files_opened *done, void *context)
 {
-    struct errand *errand = download_new(session, token, path, context);
-    errand->opened = done;
-    errand_run(errand, open_file, on_opened);
+    struct file_job *task = download_new(session, token, path, context);
+    task->opened = done;
+    file_job_run(task, open_file, on_opened);
 }
 
 static void read_file(void *job)
 {
-    struct errand *errand = job;
-    open_file(errand);
-    if (!errand->failed && file_read_fd(errand->fd, errand->limit, &errand->content) < 0 &&
+    struct file_job *task = job;
+    open_file(task);
+    if (!task->failed && file_read_fd(task->fd, task->limit, &task->content) < 0 &&
         errno != EFBIG) {
-        error_system(&errand->err, "cannot read %s", errand->path.data);
-        fail(errand);
+        error_system(&task->err, "cannot read %s", task->path.data);
+        fail(task);
     }
 }
 
 static void on_read(void *job)
 {
-    AUTO(errand_free) struct errand *errand = job;
-    struct bytes content = bytes_first(buffer_view(&errand->content), errand->limit);
-    errand->read(errand->context, content, errand->size, conclude_download(errand, content.size));
+    AUTO(file_job_free) struct file_job *task = job;
+    struct bytes content = bytes_first(buffer_view(&task->content), task->limit);
+    task->read(task->context, content, task->size, conclude_download(task, content.size));
 }
 
-void files_read(struct hosted *session, const struct token *token, const char *path, size_t limit,
-                files_content *done, void *context)
+void files_read(struct gateway_session *session, const struct token *token, const char *path,
+                size_t limit, files_content *done, void *context)
 {
-    struct errand *errand = download_new(session, token, path, context);
-    errand->read = done;
-    errand->limit = limit;
-    errand_run(errand, read_file, on_read);
+    struct file_job *task = download_new(session, token, path, context);
+    task->read = done;
+    task->limit = limit;
+    file_job_run(task, read_file, on_read);
 }
 
 static void remove_file(void *job)
 {
-    struct errand *errand = job;
-    if (errand->path.size == 0)
-        errand->failed = error_usage(&errand->err, "name a file or folder to remove");
-    else if (workspace_remove(errand->workspace, errand->path.data, &errand->err) < 0)
-        fail(errand);
+    struct file_job *task = job;
+    if (task->path.size == 0)
+        task->failed = error_usage(&task->err, "name a file or folder to remove");
+    else if (workspace_remove(task->workspace, task->path.data, &task->err) < 0)
+        fail(task);
 }
 
 static void on_removed(void *job)
 {
-    AUTO(errand_free) struct errand *errand = job;
-    errand->removed(errand->context, conclude(errand, "file_deleted", json_object()));
+    AUTO(file_job_free) struct file_job *task = job;
+    task->removed(task->context, conclude(task, "file_deleted", json_object()));
 }
 
-void files_remove(struct hosted *session, const struct token *token, const char *path,
+void files_remove(struct gateway_session *session, const struct token *token, const char *path,
                   files_done *done, void *context)
 {
-    struct errand *errand = errand_new(session, token, path, context);
-    errand->removed = done;
-    errand_run(errand, remove_file, on_removed);
+    struct file_job *task = file_job_new(session, token, path, context);
+    task->removed = done;
+    file_job_run(task, remove_file, on_removed);
 }

@@ -18,23 +18,24 @@
 typedef void files_listed(void *context, json_t *listing, const struct error *err);
 
 /* All that is beneath `folder`; "" is the workspace. */
-void files_list(struct hosted *session, const char *folder, files_listed *done, void *context);
+void files_list(struct gateway_session *session, const char *folder, files_listed *done,
+                void *context);
 
 /* The callback takes the descriptor. EACCES if the profile does not export that file. */
 typedef void files_opened(void *context, int fd, const struct error *err);
-void files_open(struct hosted *session, const struct token *token, const char *path,
+void files_open(struct gateway_session *session, const struct token *token, const char *path,
                 files_opened *done, void *context);
 
 /* The same into memory: the first `limit` bytes, borrowed, and the whole file's size. */
 typedef void files_content(void *context, struct bytes content, uint64_t size,
                            const struct error *err);
-void files_read(struct hosted *session, const struct token *token, const char *path, size_t limit,
-                files_content *done, void *context);
+void files_read(struct gateway_session *session, const struct token *token, const char *path,
+                size_t limit, files_content *done, void *context);
 
 typedef void files_done(void *context, const struct error *err);
 
 /* A file, or a folder with all in it. */
-void files_remove(struct hosted *session, const struct token *token, const char *path,
+void files_remove(struct gateway_session *session, const struct token *token, const char *path,
                   files_done *done, void *context);
 
 /* Appends the path in its plain relative form, or says why it names nothing in a workspace. */
@@ -58,9 +59,10 @@ struct upload_handlers {
 };
 
 /* `expected` lets a file that cannot fit be refused early; 0 if it is not known. */
-struct upload *upload_start(struct hosted *session, const struct token *token, const char *path,
-                            uint64_t expected, const struct upload_handlers *handlers,
-                            void *context, struct error *err);
+struct upload *upload_start(struct gateway_session *session, const struct token *token,
+                            const char *path, uint64_t expected,
+                            const struct upload_handlers *handlers, void *context,
+                            struct error *err);
 
 /* Always takes the piece. False asks the caller to wait for `ready` before it brings more. */
 bool upload_write(struct upload *upload, struct bytes piece);

@@ -10,20 +10,20 @@
 
 struct call {
     struct message *request;
-    hosted_listener *hear;
+    session_listener *hear;
     void *context;
     bool may_repeat;
     TAILQ_ENTRY(call) next;
 };
 
-void calls_tell(struct hosted *session, const char *type, struct bytes content)
+void calls_tell(struct gateway_session *session, const char *type, struct bytes content)
 {
     AUTO_MESSAGE struct message *message =
         message_make(CHANNEL_HOST, type, GATEWAY_SESSION, NULL, content);
     link_send(session->link, message);
 }
 
-static void place(struct hosted *session, struct call *call)
+static void place(struct gateway_session *session, struct call *call)
 {
     TAILQ_INSERT_TAIL(&session->calls, call, next);
     session->call_count++;
@@ -31,7 +31,7 @@ static void place(struct hosted *session, struct call *call)
     link_send(session->link, call->request);
 }
 
-static struct call *call_new(struct message *request, hosted_listener *hear, void *context)
+static struct call *call_new(struct message *request, session_listener *hear, void *context)
 {
     struct call *call = xmalloc(sizeof *call);
     *call = (struct call){message_retain(request), hear, context};
@@ -44,22 +44,22 @@ static void call_free(struct call *call)
     free(call);
 }
 
-static bool is_crowded(const struct hosted *session, const struct message *request)
+static bool is_crowded(const struct gateway_session *session, const struct message *request)
 {
     if (request->channel != CHANNEL_SHELL)
         return session->call_count >= MAX_CALLS + URGENT_CALLS;
     return session->call_count >= MAX_CALLS || session->call_size >= MAX_WAITING;
 }
 
-int hosted_send(struct hosted *session, struct message *request, hosted_listener *hear,
-                void *context, struct error *err)
+int session_send(struct gateway_session *session, struct message *request, session_listener *hear,
+                 void *context, struct error *err)
 {
     if (is_crowded(session, request))
         return error_because(err, EAGAIN,
                              "%zu requests are already waiting for this session; "
                              "let them finish, or interrupt it",
                              session->call_count);
-    if (hosted_wake(session, err) < 0)
+    if (session_wake(session, err) < 0)
         return -1;
     struct call *call = call_new(request, hear, context);
     call->may_repeat = true;
@@ -67,7 +67,7 @@ int hosted_send(struct hosted *session, struct message *request, hosted_listener
     return 0;
 }
 
-void calls_deliver(struct hosted *session, struct message *message)
+void calls_deliver(struct gateway_session *session, struct message *message)
 {
     struct call *call;
     TAILQ_FOREACH (call, &session->calls, next)
@@ -84,7 +84,7 @@ void calls_deliver(struct hosted *session, struct message *message)
     call_free(call);
 }
 
-void calls_settle(struct hosted *session, bool repeat)
+void calls_settle(struct gateway_session *session, bool repeat)
 {
     TAILQ_HEAD(, call) left = TAILQ_HEAD_INITIALIZER(left);
     TAILQ_CONCAT(&left, &session->calls, next);
@@ -93,7 +93,7 @@ void calls_settle(struct hosted *session, bool repeat)
         following = TAILQ_NEXT(call, next);
         /* A request that got no word back crossed with an expiry: the next supervisor gets it. */
         struct error err;
-        if (repeat && call->may_repeat && hosted_wake(session, &err) == 0) {
+        if (repeat && call->may_repeat && session_wake(session, &err) == 0) {
             call->may_repeat = false;
             place(session, call);
         } else {
@@ -109,8 +109,8 @@ static bool is_reply(const struct message *message)
 }
 
 struct question {
-    struct hosted *session;
-    hosted_answer *answer;
+    struct gateway_session *session;
+    session_answer *answer;
     void *context;
 };
 
@@ -125,7 +125,7 @@ static bool hear_reply(void *context, struct message *message)
         AUTO_FREE char *reason = message ? scan_dup(message_field(message, "evalue")) : NULL;
         error_because(&err, EEXIST, "%s", reason ? reason : "the session ended before it answered");
     } else if (message_is(message, "describe_reply")) {
-        hosted_learn(question->session, message);
+        session_take_description(question->session, message);
     }
     if (question->answer)
         question->answer(question->context, message, ok ? NULL : &err);
@@ -133,26 +133,27 @@ static bool hear_reply(void *context, struct message *message)
     return true;
 }
 
-static struct question *question_new(struct hosted *session, hosted_answer *answer, void *context)
+static struct question *question_new(struct gateway_session *session, session_answer *answer,
+                                     void *context)
 {
     struct question *question = xmalloc(sizeof *question);
     *question = (struct question){session, answer, context};
     return question;
 }
 
-int hosted_ask(struct hosted *session, enum channel channel, const char *type, struct bytes content,
-               hosted_answer *answer, void *context, struct error *err)
+int session_ask(struct gateway_session *session, enum channel channel, const char *type,
+                struct bytes content, session_answer *answer, void *context, struct error *err)
 {
     AUTO_MESSAGE struct message *request =
         message_make(channel, type, GATEWAY_SESSION, NULL, content);
     struct question *question = question_new(session, answer, context);
-    if (hosted_send(session, request, hear_reply, question, err) == 0)
+    if (session_send(session, request, hear_reply, question, err) == 0)
         return 0;
     free(question);
     return -1;
 }
 
-bool hosted_describe(struct hosted *session, hosted_answer *answer, void *context)
+bool session_describe(struct gateway_session *session, session_answer *answer, void *context)
 {
     if (!session->link || session->call_count >= MAX_CALLS)
         return false;

@@ -23,27 +23,27 @@ struct registry {
 
 static int compare_ids(const void *a, const void *b)
 {
-    return strcmp(((const struct hosted *)a)->record.id.text,
-                  ((const struct hosted *)b)->record.id.text);
+    return strcmp(((const struct gateway_session *)a)->record.id.text,
+                  ((const struct gateway_session *)b)->record.id.text);
 }
 
 static int compare_names(const void *a, const void *b)
 {
-    const struct record *first = &((const struct hosted *)a)->record;
-    const struct record *second = &((const struct hosted *)b)->record;
+    const struct record *first = &((const struct gateway_session *)a)->record;
+    const struct record *second = &((const struct gateway_session *)b)->record;
     int order = strcmp(first->tenant, second->tenant);
     return order ? order : strcmp(first->name, second->name);
 }
 
 static int compare_ages(const void *a, const void *b)
 {
-    double first = (*(struct hosted *const *)a)->record.created;
-    double second = (*(struct hosted *const *)b)->record.created;
+    double first = (*(struct gateway_session *const *)a)->record.created;
+    double second = (*(struct gateway_session *const *)b)->record.created;
     return (first > second) - (first < second);
 }
 
 /* Takes the reference. */
-static void enter(struct registry *registry, struct hosted *session)
+static void enter(struct registry *registry, struct gateway_session *session)
 {
     struct tenant *tenant = tenants_get(registry->gateway->tenants, session->record.tenant);
     if (!tsearch(session, &registry->by_id, compare_ids) ||
@@ -54,7 +54,7 @@ static void enter(struct registry *registry, struct hosted *session)
     tenant->session_count++;
 }
 
-static struct hosted *leave(struct hosted *session)
+static struct gateway_session *leave(struct gateway_session *session)
 {
     struct registry *registry = session->gateway->registry;
     tdelete(session, &registry->by_id, compare_ids);
@@ -64,41 +64,43 @@ static struct hosted *leave(struct hosted *session)
     return session;
 }
 
-static struct hosted *by_name(struct registry *registry, const char *tenant, const char *name)
+static struct gateway_session *by_name(struct registry *registry, const char *tenant,
+                                       const char *name)
 {
-    struct hosted key = {.record = {.tenant = (char *)tenant, .name = (char *)name}};
-    struct hosted **found = tfind(&key, &registry->by_name, compare_names);
+    struct gateway_session key = {.record = {.tenant = (char *)tenant, .name = (char *)name}};
+    struct gateway_session **found = tfind(&key, &registry->by_name, compare_names);
     return found ? *found : NULL;
 }
 
-static struct hosted *registry_find_id(struct gateway *gateway, const char *id)
+static struct gateway_session *registry_find_id(struct gateway *gateway, const char *id)
 {
     if (!uuid_valid(id))
         return NULL;
-    struct hosted key = {0};
+    struct gateway_session key = {0};
     memcpy(key.record.id.text, id, sizeof key.record.id.text);
-    struct hosted **found = tfind(&key, &gateway->registry->by_id, compare_ids);
+    struct gateway_session **found = tfind(&key, &gateway->registry->by_id, compare_ids);
     return found ? *found : NULL;
 }
 
-static bool may_use(const struct token *token, const struct hosted *session)
+static bool may_use(const struct token *token, const struct gateway_session *session)
 {
     return session && same(session->record.tenant, token->tenant) &&
            token_allows(token, session->record.profile);
 }
 
-struct hosted *registry_find(struct gateway *gateway, const struct token *token, const char *name)
+struct gateway_session *registry_find(struct gateway *gateway, const struct token *token,
+                                      const char *name)
 {
-    struct hosted *session = registry_find_id(gateway, name);
+    struct gateway_session *session = registry_find_id(gateway, name);
     if (!may_use(token, session))
         session = by_name(gateway->registry, token->tenant, name);
     return may_use(token, session) ? session : NULL;
 }
 
-struct hosted *registry_next(struct gateway *gateway, const struct token *token,
-                             struct hosted *previous)
+struct gateway_session *registry_next(struct gateway *gateway, const struct token *token,
+                                      struct gateway_session *previous)
 {
-    struct hosted *session =
+    struct gateway_session *session =
         previous ? TAILQ_NEXT(previous, peers)
                  : TAILQ_FIRST(&tenants_get(gateway->tenants, token->tenant)->sessions);
     while (session && !may_use(token, session))
@@ -106,11 +108,11 @@ struct hosted *registry_next(struct gateway *gateway, const struct token *token,
     return session;
 }
 
-void registry_each(struct gateway *gateway, void (*visit)(struct hosted *session))
+void registry_each(struct gateway *gateway, void (*visit)(struct gateway_session *session))
 {
     for (struct tenant *tenant = STAILQ_FIRST(&gateway->tenants->all); tenant;
          tenant = STAILQ_NEXT(tenant, next))
-        for (struct hosted *session = TAILQ_FIRST(&tenant->sessions), *following; session;
+        for (struct gateway_session *session = TAILQ_FIRST(&tenant->sessions), *following; session;
              session = following) {
             following = TAILQ_NEXT(session, peers);
             visit(session);
@@ -134,70 +136,72 @@ static int admit(struct gateway *gateway, const struct token *token, const char 
 }
 
 /* From the stock if the record asks for no less than its profile gives. */
-static struct hosted *start(struct gateway *gateway, const struct recipe *recipe,
-                            struct record *record, struct error *err)
+static struct gateway_session *start(struct gateway *gateway,
+                                     const struct resolved_profile *resolved, struct record *record,
+                                     struct error *err)
 {
-    struct limits whole = limits_of(recipe->profile);
+    struct limits whole = limits_of(resolved->profile);
     bool usual = limits_equal(&record->limits, &whole) &&
-                 record->datasets.count == recipe->profile->dataset_count;
-    struct hosted *session = usual ? stock_take(gateway->stock, recipe) : NULL;
+                 record->datasets.count == resolved->profile->dataset_count;
+    struct gateway_session *session = usual ? warm_pool_take(gateway->stock, resolved) : NULL;
     if (session)
         return session;
-    session = hosted_new(gateway, record);
-    if (hosted_launch(session, err) < 0)
-        hosted_erase(TAKE(session), NULL, NULL);
+    session = session_new(gateway, record);
+    if (session_launch(session, err) < 0)
+        session_erase(TAKE(session), NULL, NULL);
     return session;
 }
 
-struct hosted *registry_create(struct gateway *gateway, const struct token *token,
-                               const struct session_wish *wish, struct error *err)
+struct gateway_session *registry_create(struct gateway *gateway, const struct token *token,
+                                        const struct create_options *options, struct error *err)
 {
     AUTO(record_free) struct record wanted = {0};
-    const struct recipe *recipe = wish_grant(gateway, token, wish, &wanted, err);
-    if (!recipe || admit(gateway, token, wish->name, &wanted, err) < 0)
+    const struct resolved_profile *resolved =
+        create_options_resolve(gateway, token, options, &wanted, err);
+    if (!resolved || admit(gateway, token, options->name, &wanted, err) < 0)
         return NULL;
-    struct hosted *session = start(gateway, recipe, &wanted, err);
+    struct gateway_session *session = start(gateway, resolved, &wanted, err);
     if (!session)
         return NULL;
     struct record *record = &session->record;
-    record->name = xstrdup(wish->name ? wish->name : record->id.text);
+    record->name = xstrdup(options->name ? options->name : record->id.text);
     record->tenant = xstrdup(token->tenant);
     record->created = session->last_activity = clock_wall();
     if (record_write(gateway->state->sessions, record, err) < 0) {
-        hosted_erase(session, NULL, NULL);
+        session_erase(session, NULL, NULL);
         return NULL;
     }
     enter(gateway->registry, session);
-    hosted_claim(session, json_object_size(wish->env) ? wish->env : NULL);
-    session->tenant->tally.sessions_created++;
+    session_claim(session, json_object_size(options->env) ? options->env : NULL);
+    session->tenant->counters.sessions_created++;
     audit_write(gateway->audit, "session_created", token, record,
                 json_pack("{ss so}", "profile", record->profile, "datasets",
                           names_describe(&record->datasets)));
     return session;
 }
 
-struct hosted *registry_obtain(struct gateway *gateway, const struct token *token, const char *name,
-                               struct error *err)
+struct gateway_session *registry_obtain(struct gateway *gateway, const struct token *token,
+                                        const char *name, struct error *err)
 {
-    struct hosted *session = registry_find(gateway, token, name);
+    struct gateway_session *session = registry_find(gateway, token, name);
     return session ? session
-                   : registry_create(gateway, token, &(struct session_wish){.name = name}, err);
+                   : registry_create(gateway, token, &(struct create_options){.name = name}, err);
 }
 
-void registry_delete(struct hosted *session, const struct token *token, registry_done *done,
-                     void *context)
+void registry_delete(struct gateway_session *session, const struct token *token,
+                     registry_done *done, void *context)
 {
     audit_write(session->gateway->audit, "session_deleted", token, &session->record, NULL);
-    hosted_erase(leave(session), done, context);
+    session_erase(leave(session), done, context);
 }
 
-static void expire(struct hosted *session)
+static void expire(struct gateway_session *session)
 {
     double retain = session->gateway->settings->retain;
     if (session->link || session->arriving || clock_wall() - session->last_activity < retain)
         return;
     audit_write(session->gateway->audit, "session_expired", NULL, &session->record, NULL);
-    hosted_erase(leave(session), NULL, NULL);
+    session_erase(leave(session), NULL, NULL);
 }
 
 static void on_sweep(UNUSED int fd, UNUSED short what, void *gateway)
@@ -206,7 +210,7 @@ static void on_sweep(UNUSED int fd, UNUSED short what, void *gateway)
 }
 
 /* NULL for a folder that is not, or is no longer, somebody's session. */
-static struct hosted *recover(struct gateway *gateway, const char *id)
+static struct gateway_session *recover(struct gateway *gateway, const char *id)
 {
     int sessions = gateway->state->sessions;
     struct record record = {0};
@@ -217,14 +221,14 @@ static struct hosted *recover(struct gateway *gateway, const char *id)
         return NULL;
     }
     memcpy(record.id.text, id, sizeof record.id.text);
-    struct hosted *session = hosted_new(gateway, &record);
+    struct gateway_session *session = session_new(gateway, &record);
     int socket = session_connect(sessions, id, &err);
     if (socket >= 0)
-        hosted_adopt(session, socket);
+        session_adopt(session, socket);
     if (session->record.name)
         session->last_activity = record_last_used(sessions, &session->record);
     else
-        hosted_erase(TAKE(session), NULL, NULL);
+        session_erase(TAKE(session), NULL, NULL);
     return session;
 }
 
@@ -233,19 +237,20 @@ static int recover_all(struct registry *registry, struct error *err)
     AUTO_STRINGS struct strings ids = {0};
     if (file_list(registry->gateway->state->sessions, ".", &ids, err) < 0)
         return -1;
-    AUTO_FREE struct hosted **found = xcalloc(ids.count + 1, sizeof(struct hosted *));
+    AUTO_FREE struct gateway_session **found =
+        xcalloc(ids.count + 1, sizeof(struct gateway_session *));
     size_t count = 0, running = 0;
     for (size_t i = 0; i < ids.count; i++)
         if (uuid_valid(ids.items[i]) && (found[count] = recover(registry->gateway, ids.items[i])))
             count++;
-    qsort(found, count, sizeof(struct hosted *), compare_ages);
+    qsort(found, count, sizeof(struct gateway_session *), compare_ages);
     for (size_t i = 0; i < count; i++) {
         enter(registry, found[i]);
         if (found[i]->link) {
-            hosted_claim(found[i], NULL);
+            session_claim(found[i], NULL);
             running++;
         }
-        hosted_review_connections(found[i]);
+        session_review_grants(found[i]);
     }
     if (count)
         log_info(NULL, "sessions found: %zu, of which running: %zu", count, running);
@@ -270,10 +275,10 @@ struct registry *registry_open(struct gateway *gateway, struct error *err)
     return registry;
 }
 
-static void forget(struct hosted *session)
+static void forget(struct gateway_session *session)
 {
     leave(session);
-    hosted_release(&session);
+    session_release(&session);
 }
 
 void registry_close(struct registry **registry)

@@ -12,24 +12,26 @@ struct registry *registry_open(struct gateway *gateway, struct error *err);
 void registry_close(struct registry **registry);
 
 /* Calls `visit` for every tenant's sessions. It may delete the one it is given. */
-void registry_each(struct gateway *gateway, void (*visit)(struct hosted *session));
+void registry_each(struct gateway *gateway, void (*visit)(struct gateway_session *session));
 
 /*
  * The profile of that name, if the token may use it (else ENOENT). NULL is the token's default, and
  * so is "python3" unless a profile is called that.
  */
-const struct recipe *registry_profile(const struct gateway *gateway, const struct token *token,
-                                      const char *name, struct error *err);
+const struct resolved_profile *registry_profile(const struct gateway *gateway,
+                                                const struct token *token, const char *name,
+                                                struct error *err);
 
 /* By kernel id, then by name, among the sessions that the token may use. NULL if there is none. */
-struct hosted *registry_find(struct gateway *gateway, const struct token *token, const char *name);
+struct gateway_session *registry_find(struct gateway *gateway, const struct token *token,
+                                      const char *name);
 
 /* The token's sessions, oldest first: start with NULL. */
-struct hosted *registry_next(struct gateway *gateway, const struct token *token,
-                             struct hosted *previous);
+struct gateway_session *registry_next(struct gateway *gateway, const struct token *token,
+                                      struct gateway_session *previous);
 
 /* Each member is optional. */
-struct session_wish {
+struct create_options {
     const char *name; /* else it is named by its id */
     const char *profile;
     const json_t *datasets; /* an array of the profile's names */
@@ -38,16 +40,16 @@ struct session_wish {
 };
 
 /* EEXIST if the name is taken, EAGAIN if the tenant or the server is full. */
-struct hosted *registry_create(struct gateway *gateway, const struct token *token,
-                               const struct session_wish *wish, struct error *err);
+struct gateway_session *registry_create(struct gateway *gateway, const struct token *token,
+                                        const struct create_options *options, struct error *err);
 
 /* Finds, or creates with the defaults. */
-struct hosted *registry_obtain(struct gateway *gateway, const struct token *token, const char *name,
-                               struct error *err);
+struct gateway_session *registry_obtain(struct gateway *gateway, const struct token *token,
+                                        const char *name, struct error *err);
 
 /* Whether creating it from this wish would have given the same session. */
-bool registry_alike(const struct hosted *session, const struct token *token,
-                    const struct session_wish *wish);
+bool registry_alike(const struct gateway_session *session, const struct token *token,
+                    const struct create_options *options);
 
 typedef void registry_done(void *context);
 
@@ -55,13 +57,14 @@ typedef void registry_done(void *context);
  * The name is free at once. `done` is called from the loop when the jail and the files are gone; it
  * may be NULL, and so may `token`, which is for the audit log.
  */
-void registry_delete(struct hosted *session, const struct token *token, registry_done *done,
-                     void *context);
+void registry_delete(struct gateway_session *session, const struct token *token,
+                     registry_done *done, void *context);
 
 /* Fills in the record that a wish would get, as record_for does, and returns its profile. */
-const struct recipe *wish_grant(const struct gateway *gateway, const struct token *token,
-                                const struct session_wish *wish, struct record *record,
-                                struct error *err);
+const struct resolved_profile *create_options_resolve(const struct gateway *gateway,
+                                                      const struct token *token,
+                                                      const struct create_options *options,
+                                                      struct record *record, struct error *err);
 
 /* Whether `env`, which may be NULL, can be a session's or a cell's variables. */
-int wish_check_env(const json_t *env, struct error *err);
+int create_options_check_env(const json_t *env, struct error *err);

@@ -15,58 +15,58 @@
 #include "kernelhost/state/directory.h"
 #include "protocol/link.h"
 
-struct hosted *hosted_new(struct gateway *gateway, struct record *record)
+struct gateway_session *session_new(struct gateway *gateway, struct record *record)
 {
-    struct hosted *session = xmalloc(sizeof *session);
-    *session = (struct hosted){
+    struct gateway_session *session = xmalloc(sizeof *session);
+    *session = (struct gateway_session){
         .gateway = gateway,
         .record = *record,
         .last_activity = clock_wall(),
         .references = 1,
         .calls = TAILQ_HEAD_INITIALIZER(session->calls),
     };
-    for (size_t i = 0; i < gateway->recipe_count && record->profile; i++)
-        if (same(gateway->recipes[i]->profile->name, record->profile))
-            session->recipe = gateway->recipes[i];
+    for (size_t i = 0; i < gateway->profile_count && record->profile; i++)
+        if (same(gateway->profiles[i]->profile->name, record->profile))
+            session->resolved = gateway->profiles[i];
     *record = (struct record){0};
     return session;
 }
 
-struct hosted *hosted_retain(struct hosted *session)
+struct gateway_session *session_retain(struct gateway_session *session)
 {
     session->references++;
     return session;
 }
 
-void hosted_release(struct hosted **variable)
+void session_release(struct gateway_session **variable)
 {
-    struct hosted *session = TAKE(*variable);
+    struct gateway_session *session = TAKE(*variable);
     if (!session || --session->references)
         return;
     record_free(&session->record);
     free(session);
 }
 
-bool hosted_has_name(const struct hosted *session)
+bool session_has_name(const struct gateway_session *session)
 {
     return !same(session->record.name, session->record.id.text);
 }
 
-const char *hosted_state_name(const struct hosted *session)
+const char *session_status_name(const struct gateway_session *session)
 {
     static const char *const NAMES[] = {"ended", "starting", "idle", "busy"};
     return NAMES[session->state];
 }
 
-static void update_state(struct hosted *session)
+static void update_state(struct gateway_session *session)
 {
-    enum hosted_state before = session->state;
+    enum session_status before = session->state;
     if (!session->link)
-        session->state = HOSTED_ENDED;
+        session->state = SESSION_ENDED;
     else if (session->running)
-        session->state = HOSTED_BUSY;
+        session->state = SESSION_BUSY;
     else
-        session->state = session->ready ? HOSTED_IDLE : HOSTED_STARTING;
+        session->state = session->ready ? SESSION_IDLE : SESSION_STARTING;
     if (session->state != before && session->changed)
         session->changed(session, session->changed_context);
 }
@@ -76,7 +76,7 @@ static bool tells_of_cells(const struct message *message)
     return scan_number(message_field(message, "running"), 0) > 0;
 }
 
-void hosted_learn(struct hosted *session, const struct message *reply)
+void session_take_description(struct gateway_session *session, const struct message *reply)
 {
     struct bytes state = message_field(reply, "state");
     free(session->description);
@@ -86,7 +86,7 @@ void hosted_learn(struct hosted *session, const struct message *reply)
     update_state(session);
 }
 
-static void audit(const struct hosted *session, const char *event, json_t *details)
+static void audit(const struct gateway_session *session, const char *event, json_t *details)
 {
     if (session->tenant)
         audit_write(session->gateway->audit, event, NULL, &session->record, details);
@@ -95,7 +95,7 @@ static void audit(const struct hosted *session, const char *event, json_t *detai
 }
 
 /* The code itself may be confidential, and the journal has it. */
-static void account_for_cell(struct hosted *session, struct bytes verdict)
+static void account_for_cell(struct gateway_session *session, struct bytes verdict)
 {
     AUTO_BUFFER struct buffer code = {0};
     AUTO_BUFFER struct buffer digest = {0};
@@ -108,10 +108,10 @@ static void account_for_cell(struct hosted *session, struct bytes verdict)
           json_pack("{ss? ss sf}", "status", status, "code_sha256", digest.data, "wall_ms",
                     scan_number(scan_get(scan_get(verdict, "usage"), "wall_ms"), 0)));
     if (session->tenant)
-        tally_cell(&session->tenant->tally, verdict);
+        count_cell(&session->tenant->counters, verdict);
 }
 
-static void take_notice(struct hosted *session, const struct message *notice)
+static void take_notice(struct gateway_session *session, const struct message *notice)
 {
     struct bytes content = notice->parts[PART_CONTENT];
     struct error err;
@@ -137,7 +137,7 @@ static void take_notice(struct hosted *session, const struct message *notice)
 
 static void on_message(void *owner, struct message *message)
 {
-    struct hosted *session = owner;
+    struct gateway_session *session = owner;
     /* Whatever began in the jail has a request as its parent, and a notice has none. */
     if (message->channel == CHANNEL_HOST && message->parent_id.size == 0)
         take_notice(session, message);
@@ -145,10 +145,10 @@ static void on_message(void *owner, struct message *message)
         calls_deliver(session, message);
 }
 
-static void open_link(struct hosted *session, int socket);
+static void open_link(struct gateway_session *session, int socket);
 
 /* A supervisor may drop a link and live on, and then it must still be counted, and stopped. */
-static bool reconnect(struct hosted *session)
+static bool reconnect(struct gateway_session *session)
 {
     if (!session->description)
         return false; /* it dropped this link without a word, and would drop the next */
@@ -160,15 +160,15 @@ static bool reconnect(struct hosted *session)
     free_pointer(&session->description);
     open_link(session, socket);
     calls_settle(session, false);
-    hosted_describe(session, NULL, NULL);
+    session_describe(session, NULL, NULL);
     if (session->deleted)
-        hosted_stop(session);
+        session_stop(session);
     return true;
 }
 
 static void on_closed(void *owner, const struct error *err)
 {
-    struct hosted *session = owner;
+    struct gateway_session *session = owner;
     if (err)
         log_warning(session->record.id.text, "lost the supervisor: %s", err->text);
     if (reconnect(session))
@@ -178,18 +178,18 @@ static void on_closed(void *owner, const struct error *err)
         session->last_activity = clock_wall();
         record_mark_used(session->gateway->state->sessions, &session->record);
     }
-    hosted_let_go(session);
+    session_drop_link(session);
 }
 
-void hosted_let_go(struct hosted *session)
+void session_drop_link(struct gateway_session *session)
 {
     if (!session->link)
         return;
     /* If the kernel was still up then the supervisor was killed, and a cell may have begun. */
-    bool orderly = session->state == HOSTED_STARTING;
+    bool orderly = session->state == SESSION_STARTING;
     link_free(&session->link);
     LIST_REMOVE(session, linked);
-    audit_own_up(session->gateway->audit, &session->egress, &session->record);
+    audit_report_skipped(session->gateway->audit, &session->egress, &session->record);
     if (session->charged)
         tenant_refund(session->tenant, session->record.limits.quota.memory);
     session->charged = session->ready = false;
@@ -197,25 +197,25 @@ void hosted_let_go(struct hosted *session)
     free_pointer(&session->description);
     update_state(session);
     calls_settle(session, orderly);
-    hosted_release(&session);
+    session_release(&session);
 }
 
-static void open_link(struct hosted *session, int socket)
+static void open_link(struct gateway_session *session, int socket)
 {
     static const struct link_handlers HANDLERS = {.message = on_message, .closed = on_closed};
     session->link = link_new(session->gateway->loop, socket, &HANDLERS, session);
     calls_tell(session, "attach", BYTES("{\"watch\":true}"));
 }
 
-void hosted_adopt(struct hosted *session, int socket)
+void session_adopt(struct gateway_session *session, int socket)
 {
-    open_link(hosted_retain(session), socket);
+    open_link(session_retain(session), socket);
     LIST_INSERT_HEAD(&session->gateway->linked, session, linked);
-    hosted_describe(session, NULL, NULL); /* for what happened before we watched */
+    session_describe(session, NULL, NULL); /* for what happened before we watched */
     update_state(session);
 }
 
-int hosted_launch(struct hosted *session, struct error *err)
+int session_launch(struct gateway_session *session, struct error *err)
 {
     const struct gateway *gateway = session->gateway;
     const struct limits *limits = &session->record.limits;
@@ -226,11 +226,11 @@ int hosted_launch(struct hosted *session, struct error *err)
         .timeout = limits->timeout,
         .idle_timeout = limits->idle_timeout,
         .lifetime = limits->lifetime,
-        .datasets = record_dataset_bits(&session->record, session->recipe->profile),
+        .datasets = record_dataset_bits(&session->record, session->resolved->profile),
         .detached = !gateway->settings->temporary,
     };
-    while (gateway->recipes[order.recipe] != session->recipe)
-        order.recipe++;
+    while (gateway->profiles[order.resolved] != session->resolved)
+        order.resolved++;
 
     int socket = launcher_order(gateway->launcher, &order, err);
     if (socket < 0 && err->number == EADDRINUSE)
@@ -240,11 +240,11 @@ int hosted_launch(struct hosted *session, struct error *err)
         error_as(err, ERROR_FAILED);
         return error_wrap(err, "cannot start the session");
     }
-    hosted_adopt(session, socket);
+    session_adopt(session, socket);
     return 0;
 }
 
-void hosted_claim(struct hosted *session, const json_t *env)
+void session_claim(struct gateway_session *session, const json_t *env)
 {
     AUTO_JSON json_t *claim = json_pack("{ss ss sO*}", "tenant", session->record.tenant, "name",
                                         session->record.name, "env", env);
@@ -255,7 +255,7 @@ void hosted_claim(struct hosted *session, const json_t *env)
     session->charged = true;
 }
 
-int hosted_wake(struct hosted *session, struct error *err)
+int session_wake(struct gateway_session *session, struct error *err)
 {
     if (session->deleted)
         return error_because(err, ENOENT, "the session was deleted");
@@ -263,23 +263,23 @@ int hosted_wake(struct hosted *session, struct error *err)
         return 0;
     if (session->gateway->stopping)
         return error_because(err, ESHUTDOWN, "the server is stopping; try again shortly");
-    if (!session->recipe)
+    if (!session->resolved)
         return error_because(err, EEXIST,
                              "this session's profile, \"%s\", is no longer served; "
                              "serve it again, or delete the session",
                              session->record.profile);
     if (tenant_has_room(session->tenant, session->record.limits.quota.memory, err) < 0 ||
-        hosted_launch(session, err) < 0)
+        session_launch(session, err) < 0)
         return -1;
-    hosted_claim(session, NULL);
+    session_claim(session, NULL);
     session->last_activity = clock_wall();
     audit(session, "session_resumed", NULL);
     return 0;
 }
 
-int hosted_connect(struct hosted *session, struct error *err)
+int session_open_socket(struct gateway_session *session, struct error *err)
 {
-    if (hosted_wake(session, err) < 0)
+    if (session_wake(session, err) < 0)
         return -1;
     int socket = session_connect(session->gateway->state->sessions, session->record.id.text, err);
     if (socket < 0 && (err->number == ECONNREFUSED || err->number == ENOENT))
@@ -287,7 +287,7 @@ int hosted_connect(struct hosted *session, struct error *err)
     return socket;
 }
 
-void hosted_touch(struct hosted *session)
+void session_touch(struct gateway_session *session)
 {
     session->last_activity = clock_wall();
     if (session->link)
@@ -295,13 +295,13 @@ void hosted_touch(struct hosted *session)
     record_mark_used(session->gateway->state->sessions, &session->record);
 }
 
-void hosted_stop(struct hosted *session)
+void session_stop(struct gateway_session *session)
 {
     if (session->link)
         calls_tell(session, "stop", session->deleted ? BYTES("{\"now\":true}") : BYTES("{}"));
 }
 
-int hosted_note(struct hosted *session, const char *key, json_t *value, struct error *err)
+int session_note(struct gateway_session *session, const char *key, json_t *value, struct error *err)
 {
     AUTO_JSON json_t *notes = json_copy(session->record.notes);
     if (value)
@@ -322,7 +322,8 @@ int hosted_note(struct hosted *session, const char *key, json_t *value, struct e
     return 0;
 }
 
-int hosted_open(const struct hosted *session, const char *name, int flags, struct error *err)
+int session_open_file(const struct gateway_session *session, const char *name, int flags,
+                      struct error *err)
 {
     if (session->deleted)
         return error_because(err, ENOENT, "the session was deleted");

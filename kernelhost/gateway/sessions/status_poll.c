@@ -2,9 +2,9 @@
 
 #include "base/timer.h"
 
-#define PATIENCE 2.0
+#define TIMEOUT 2.0
 
-struct survey {
+struct status_poll {
     struct event *over; /* NULL once `done` has run */
     size_t waiting;
     void (*done)(void *context);
@@ -13,35 +13,36 @@ struct survey {
 
 static void on_over(UNUSED int fd, UNUSED short what, void *argument)
 {
-    struct survey *survey = argument;
-    event_free(TAKE(survey->over));
-    survey->done(survey->context);
-    if (!survey->waiting)
-        free(survey);
+    struct status_poll *poll = argument;
+    event_free(TAKE(poll->over));
+    poll->done(poll->context);
+    if (!poll->waiting)
+        free(poll);
 }
 
 static void on_answer(void *context, UNUSED const struct message *reply,
                       UNUSED const struct error *err)
 {
-    struct survey *survey = context;
-    if (--survey->waiting)
+    struct status_poll *poll = context;
+    if (--poll->waiting)
         return;
-    if (survey->over)
-        on_over(-1, 0, survey);
+    if (poll->over)
+        on_over(-1, 0, poll);
     else
-        free(survey);
+        free(poll);
 }
 
-struct survey *survey_new(struct gateway *gateway, void (*done)(void *context), void *context)
+struct status_poll *status_poll_new(struct gateway *gateway, void (*done)(void *context),
+                                    void *context)
 {
-    struct survey *survey = xmalloc(sizeof *survey);
-    *survey = (struct survey){evtimer_new(gateway->loop, on_over, survey), 0, done, context};
-    evtimer_add(survey->over, &(struct timeval){0});
-    return survey;
+    struct status_poll *poll = xmalloc(sizeof *poll);
+    *poll = (struct status_poll){evtimer_new(gateway->loop, on_over, poll), 0, done, context};
+    evtimer_add(poll->over, &(struct timeval){0});
+    return poll;
 }
 
-void survey_add(struct survey *survey, struct hosted *session)
+void status_poll_add(struct status_poll *poll, struct gateway_session *session)
 {
-    if (hosted_describe(session, on_answer, survey) && survey->waiting++ == 0)
-        timer_start(survey->over, PATIENCE);
+    if (session_describe(session, on_answer, poll) && poll->waiting++ == 0)
+        timer_start(poll->over, TIMEOUT);
 }

@@ -3,10 +3,11 @@
 
 #include "kernelhost/gateway/sessions/session.h"
 
-struct survey;
+struct status_poll;
 
 /* `done` runs from the loop, once each session that was added has answered or had its time. */
-struct survey *survey_new(struct gateway *gateway, void (*done)(void *context), void *context);
+struct status_poll *status_poll_new(struct gateway *gateway, void (*done)(void *context),
+                                    void *context);
 
 /* Only on the turn of the loop that made the survey. */
-void survey_add(struct survey *survey, struct hosted *session);
+void status_poll_add(struct status_poll *poll, struct gateway_session *session);

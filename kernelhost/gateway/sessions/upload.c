@@ -19,7 +19,7 @@
 
 struct upload {
     /* The loop's. */
-    struct hosted *session;
+    struct gateway_session *session;
     struct token *token;
     const struct upload_handlers *handlers; /* NULL once abandoned */
     void *context;
@@ -41,7 +41,7 @@ static void on_step(void *job);
 static void start_step(struct upload *upload, job_step *work)
 {
     upload->working = true;
-    workers_run(upload->session->gateway->workers, work, on_step, upload);
+    thread_pool_run(upload->session->gateway->workers, work, on_step, upload);
 }
 
 static bool add_up(void *context, const char *path, const struct stat *status)
@@ -120,7 +120,7 @@ static void close_files(void *job)
 static void upload_free(void *job)
 {
     AUTO_FREE struct upload *upload = job;
-    hosted_release(&upload->session);
+    session_release(&upload->session);
     token_release(&upload->token);
     buffer_free(&upload->waiting);
     buffer_free(&upload->writing);
@@ -129,26 +129,26 @@ static void upload_free(void *job)
 
 static void end(struct upload *upload)
 {
-    struct hosted *session = upload->session;
+    struct gateway_session *session = upload->session;
     session->arriving -= upload->size;
     if (upload->committed && !upload->failed) {
         session->arrived += upload->size;
-        session->tenant->tally.uploaded += upload->size;
+        session->tenant->counters.uploaded += upload->size;
         audit_write(session->gateway->audit, "upload", upload->token, &session->record,
                     json_pack("{so sI}", "path", tree_text(buffer_view(&upload->path)), "size",
                               (json_int_t)upload->size));
-        hosted_touch(session);
+        session_touch(session);
     }
     if (upload->handlers)
         upload->handlers->done(upload->context, upload->size, upload->replaced,
                                upload->failed ? &upload->err : NULL);
-    workers_run(session->gateway->workers, close_files, upload_free, upload);
+    thread_pool_run(session->gateway->workers, close_files, upload_free, upload);
 }
 
 /* Other uploads to the session count too, both those under way and those that landed meanwhile. */
 static int check_room(const struct upload *upload, struct error *err)
 {
-    const struct hosted *session = upload->session;
+    const struct gateway_session *session = upload->session;
     if (session->deleted)
         return error_because(err, ENOENT, "the session was deleted");
     uint64_t quota = session->record.limits.quota.disk;
@@ -196,9 +196,10 @@ static void on_step(void *job)
     }
 }
 
-struct upload *upload_start(struct hosted *session, const struct token *token, const char *path,
-                            uint64_t expected, const struct upload_handlers *handlers,
-                            void *context, struct error *err)
+struct upload *upload_start(struct gateway_session *session, const struct token *token,
+                            const char *path, uint64_t expected,
+                            const struct upload_handlers *handlers, void *context,
+                            struct error *err)
 {
     AUTO_BUFFER struct buffer plain = {0};
     if (files_resolve(&plain, path, err) < 0)
@@ -207,12 +208,12 @@ struct upload *upload_start(struct hosted *session, const struct token *token, c
         error_usage(err, "the path must end in the file's name");
         return NULL;
     }
-    int folder = hosted_open(session, ".", O_RDONLY | O_DIRECTORY, err);
+    int folder = session_open_file(session, ".", O_RDONLY | O_DIRECTORY, err);
     if (folder < 0)
         return NULL;
     struct upload *upload = xmalloc(sizeof *upload);
     *upload = (struct upload){
-        .session = hosted_retain(session),
+        .session = session_retain(session),
         .token = token_retain((struct token *)token),
         .handlers = handlers,
         .context = context,
@@ -224,7 +225,7 @@ struct upload *upload_start(struct hosted *session, const struct token *token, c
         .fd = -1,
     };
     buffer_add_bytes(&upload->path, buffer_view(&plain));
-    hosted_touch(session);
+    session_touch(session);
     start_step(upload, measure);
     return upload;
 }

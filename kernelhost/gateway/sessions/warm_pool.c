@@ -9,40 +9,40 @@
  */
 #define REFILL_DELAY 0.05
 
-struct shelf {
-    const struct recipe *recipe;
+struct profile_pool {
+    const struct resolved_profile *resolved;
     size_t target;
-    TAILQ_HEAD(, hosted) sessions; /* oldest first */
+    TAILQ_HEAD(, gateway_session) sessions; /* oldest first */
     size_t count;
     char *stamp; /* of what they were started with */
     struct event *refill;
     struct gateway *gateway;
 };
 
-struct stock {
+struct warm_pool {
     size_t count;
-    struct shelf shelves[];
+    struct profile_pool entries[];
 };
 
-static struct hosted *unshelve(struct shelf *shelf, struct hosted *session)
+static struct gateway_session *unshelve(struct profile_pool *entry, struct gateway_session *session)
 {
-    TAILQ_REMOVE(&shelf->sessions, session, peers);
-    shelf->count--;
+    TAILQ_REMOVE(&entry->sessions, session, peers);
+    entry->count--;
     session->changed = NULL;
     return session;
 }
 
-static void empty(struct shelf *shelf)
+static void empty(struct profile_pool *entry)
 {
-    while (shelf->count)
-        hosted_erase(unshelve(shelf, TAILQ_FIRST(&shelf->sessions)), NULL, NULL);
+    while (entry->count)
+        session_erase(unshelve(entry, TAILQ_FIRST(&entry->sessions)), NULL, NULL);
 }
 
 /* A jail keeps the dataset that it mounted, and an engine the packages that it imported. */
-static void drop_if_stale(struct shelf *shelf)
+static void drop_if_stale(struct profile_pool *entry)
 {
-    const struct profile *profile = shelf->recipe->profile;
-    const struct strings *libraries = &shelf->recipe->installation.libraries;
+    const struct profile *profile = entry->resolved->profile;
+    const struct strings *libraries = &entry->resolved->installation.libraries;
     AUTO_BUFFER struct buffer stamp = {0};
     struct stat status;
     for (size_t i = 0; i < profile->dataset_count; i++)
@@ -52,99 +52,102 @@ static void drop_if_stale(struct shelf *shelf)
         if (stat(libraries->items[i], &status) == 0)
             buffer_printf(&stamp, "%jd.%ld ", (intmax_t)status.st_mtim.tv_sec,
                           status.st_mtim.tv_nsec);
-    if (shelf->stamp && !bytes_is(buffer_view(&stamp), shelf->stamp))
-        empty(shelf);
-    free(shelf->stamp);
-    shelf->stamp = buffer_take(&stamp);
+    if (entry->stamp && !bytes_is(buffer_view(&stamp), entry->stamp))
+        empty(entry);
+    free(entry->stamp);
+    entry->stamp = buffer_take(&stamp);
 }
 
-static void refill_in(struct shelf *shelf, double seconds)
+static void refill_in(struct profile_pool *entry, double seconds)
 {
-    if (shelf->count < shelf->target && !evtimer_pending(shelf->refill, NULL))
-        timer_start(shelf->refill, seconds);
+    if (entry->count < entry->target && !evtimer_pending(entry->refill, NULL))
+        timer_start(entry->refill, seconds);
 }
 
 /* One is ordered when the last is ready, so a profile that cannot start is not tried in a loop. */
-static void on_changed(struct hosted *session, void *shelf)
+static void on_changed(struct gateway_session *session, void *entry)
 {
-    if (session->state == HOSTED_IDLE)
-        refill_in(shelf, 0);
+    if (session->state == SESSION_IDLE)
+        refill_in(entry, 0);
     else
-        hosted_erase(unshelve(shelf, session), NULL, NULL);
+        session_erase(unshelve(entry, session), NULL, NULL);
 }
 
 static void on_refill(UNUSED int fd, UNUSED short what, void *argument)
 {
-    struct shelf *shelf = argument;
-    drop_if_stale(shelf);
-    struct record record = record_for(shelf->recipe->profile, gateway_new_id(shelf->gateway));
-    struct hosted *session = hosted_new(shelf->gateway, &record);
+    struct profile_pool *entry = argument;
+    drop_if_stale(entry);
+    struct record record = record_for(entry->resolved->profile, gateway_new_id(entry->gateway));
+    struct gateway_session *session = session_new(entry->gateway, &record);
     struct error err;
-    if (hosted_launch(session, &err) < 0) {
-        log_warning(shelf->recipe->profile->name, "%s", err.text);
-        hosted_erase(session, NULL, NULL);
+    if (session_launch(session, &err) < 0) {
+        log_warning(entry->resolved->profile->name, "%s", err.text);
+        session_erase(session, NULL, NULL);
         return;
     }
     session->changed = on_changed;
-    session->changed_context = shelf;
-    TAILQ_INSERT_TAIL(&shelf->sessions, session, peers);
-    shelf->count++;
+    session->changed_context = entry;
+    TAILQ_INSERT_TAIL(&entry->sessions, session, peers);
+    entry->count++;
 }
 
-struct stock *stock_new(struct gateway *gateway)
+struct warm_pool *warm_pool_new(struct gateway *gateway)
 {
-    struct stock *stock = xcalloc(1, sizeof *stock + gateway->recipe_count * sizeof(struct shelf));
-    stock->count = gateway->recipe_count;
+    struct warm_pool *stock =
+        xcalloc(1, sizeof *stock + gateway->profile_count * sizeof(struct profile_pool));
+    stock->count = gateway->profile_count;
     for (size_t i = 0; i < stock->count; i++) {
-        struct shelf *shelf = &stock->shelves[i];
-        *shelf = (struct shelf){
-            .recipe = gateway->recipes[i],
+        struct profile_pool *entry = &stock->entries[i];
+        *entry = (struct profile_pool){
+            .resolved = gateway->profiles[i],
             .target = gateway->settings->stock,
-            .sessions = TAILQ_HEAD_INITIALIZER(shelf->sessions),
-            .refill = evtimer_new(gateway->loop, on_refill, shelf),
+            .sessions = TAILQ_HEAD_INITIALIZER(entry->sessions),
+            .refill = evtimer_new(gateway->loop, on_refill, entry),
             .gateway = gateway,
         };
     }
-    refill_in(&stock->shelves[0], 0);
+    refill_in(&stock->entries[0], 0);
     return stock;
 }
 
-void stock_close(struct stock *stock)
+void warm_pool_close(struct warm_pool *stock)
 {
     for (size_t i = 0; stock && i < stock->count; i++) {
-        struct shelf *shelf = &stock->shelves[i];
-        shelf->target = 0;
-        event_del(shelf->refill);
-        free_pointer(&shelf->stamp);
-        empty(shelf);
+        struct profile_pool *entry = &stock->entries[i];
+        entry->target = 0;
+        event_del(entry->refill);
+        free_pointer(&entry->stamp);
+        empty(entry);
     }
 }
 
-void stock_free(struct stock **variable)
+void warm_pool_free(struct warm_pool **variable)
 {
-    AUTO_FREE struct stock *stock = TAKE(*variable);
+    AUTO_FREE struct warm_pool *stock = TAKE(*variable);
     for (size_t i = 0; stock && i < stock->count; i++)
-        event_free(stock->shelves[i].refill);
+        event_free(stock->entries[i].refill);
 }
 
-struct hosted *stock_take(struct stock *stock, const struct recipe *recipe)
+struct gateway_session *warm_pool_take(struct warm_pool *stock,
+                                       const struct resolved_profile *resolved)
 {
-    struct shelf *shelf = stock->shelves;
-    while (shelf->recipe != recipe)
-        shelf++;
-    if (shelf->count)
-        drop_if_stale(shelf);
-    struct hosted *session = shelf->count ? unshelve(shelf, TAILQ_FIRST(&shelf->sessions)) : NULL;
-    refill_in(shelf, REFILL_DELAY);
+    struct profile_pool *entry = stock->entries;
+    while (entry->resolved != resolved)
+        entry++;
+    if (entry->count)
+        drop_if_stale(entry);
+    struct gateway_session *session =
+        entry->count ? unshelve(entry, TAILQ_FIRST(&entry->sessions)) : NULL;
+    refill_in(entry, REFILL_DELAY);
     return session;
 }
 
-size_t stock_ready(const struct stock *stock)
+size_t warm_pool_ready(const struct warm_pool *stock)
 {
     size_t ready = 0;
-    const struct hosted *session;
+    const struct gateway_session *session;
     for (size_t i = 0; i < stock->count; i++)
-        TAILQ_FOREACH (session, &stock->shelves[i].sessions, peers)
-            ready += session->state == HOSTED_IDLE;
+        TAILQ_FOREACH (session, &stock->entries[i].sessions, peers)
+            ready += session->state == SESSION_IDLE;
     return ready;
 }

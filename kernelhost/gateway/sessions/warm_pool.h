@@ -6,13 +6,14 @@
 
 #include "kernelhost/gateway/sessions/session.h"
 
-struct stock *stock_new(struct gateway *gateway);
+struct warm_pool *warm_pool_new(struct gateway *gateway);
 
 /* Erases what is in stock and orders no more. */
-void stock_close(struct stock *stock);
-void stock_free(struct stock **stock);
+void warm_pool_close(struct warm_pool *stock);
+void warm_pool_free(struct warm_pool **stock);
 
 /* A running session with all of the profile's limits and datasets, or NULL. It is the caller's. */
-struct hosted *stock_take(struct stock *stock, const struct recipe *recipe);
+struct gateway_session *warm_pool_take(struct warm_pool *stock,
+                                       const struct resolved_profile *resolved);
 
-size_t stock_ready(const struct stock *stock);
+size_t warm_pool_ready(const struct warm_pool *stock);

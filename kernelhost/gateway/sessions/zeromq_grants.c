@@ -14,25 +14,25 @@ static char *owner_of(const struct token *token)
     return xasprintf("%s-%.0f", token->id, token->created * 1e3);
 }
 
-static json_t *owners_of(const struct hosted *session)
+static json_t *owners_of(const struct gateway_session *session)
 {
     json_t *owners = json_object_get(session->record.notes, NOTE);
     return owners ? json_copy(owners) : json_object();
 }
 
-int hosted_open_connection(struct hosted *session, const struct token *token, hosted_answer *answer,
-                           void *context, struct error *err)
+int session_grant_zeromq(struct gateway_session *session, const struct token *token,
+                         session_answer *answer, void *context, struct error *err)
 {
     AUTO_FREE char *owner = owner_of(token);
     AUTO_FREE char *content = xasprintf("{\"owner\":\"%s\"}", owner);
     json_t *owners = owners_of(session);
     json_object_set_new(owners, token->id, json_string(owner));
-    if (hosted_note(session, NOTE, owners, err) < 0)
+    if (session_note(session, NOTE, owners, err) < 0)
         return -1;
-    return hosted_ask(session, CHANNEL_HOST, "connect", bytes_of(content), answer, context, err);
+    return session_ask(session, CHANNEL_HOST, "connect", bytes_of(content), answer, context, err);
 }
 
-void hosted_review_connections(struct hosted *session)
+void session_review_grants(struct gateway_session *session)
 {
     json_t *before = json_object_get(session->record.notes, NOTE), *holder;
     if (!before)
@@ -52,6 +52,6 @@ void hosted_review_connections(struct hosted *session)
         json_object_del(owners, id);
     }
     struct error err;
-    if (!json_equal(owners, before) && hosted_note(session, NOTE, TAKE(owners), &err) < 0)
+    if (!json_equal(owners, before) && session_note(session, NOTE, TAKE(owners), &err) < 0)
         log_warning(session->record.id.text, "%s", err.text);
 }

@@ -11,18 +11,18 @@
 #define EXTENSION ".ipynb"
 
 /* Owns its masters. */
-struct shelf {
+struct profile_pool {
     struct master **masters;
     size_t count;
     const char *origin;
 };
 
-static void shelf_free(struct shelf *shelf)
+static void profile_pool_free(struct profile_pool *entry)
 {
-    for (size_t i = 0; i < shelf->count; i++)
-        master_free(&shelf->masters[i]);
-    free_pointer(&shelf->masters);
-    shelf->count = 0;
+    for (size_t i = 0; i < entry->count; i++)
+        master_free(&entry->masters[i]);
+    free_pointer(&entry->masters);
+    entry->count = 0;
 }
 
 struct digest masters_digest(struct master *const *masters, size_t count)
@@ -51,12 +51,13 @@ static int by_name(const void *a, const void *b)
     return strcmp((*(struct master *const *)a)->name, (*(struct master *const *)b)->name);
 }
 
-static int read_folder(const struct assignment *assignment, struct shelf *shelf, struct error *err)
+static int read_folder(const struct assignment *assignment, struct profile_pool *entry,
+                       struct error *err)
 {
     AUTO_FREE char *expanded = xasprintf("source_with_tests/%s", assignment->name);
-    shelf->origin =
+    entry->origin =
         file_exists(assignment->course->dir, expanded) ? "source_with_tests/" : "source/";
-    AUTO_FREE char *folder = xasprintf("%s%s", shelf->origin, assignment->name);
+    AUTO_FREE char *folder = xasprintf("%s%s", entry->origin, assignment->name);
     AUTO_STRINGS struct strings names = {0};
     if (file_list(assignment->course->dir, folder, &names, err) < 0)
         return error_as(err, ERROR_USAGE);
@@ -72,13 +73,13 @@ static int read_folder(const struct assignment *assignment, struct shelf *shelf,
             return -1;
         struct master *master = master_from_source(name, source, assignment->settings.stubs, err);
         if (master)
-            *APPEND(shelf->masters, shelf->count) = master;
+            *APPEND(entry->masters, entry->count) = master;
         if (!master || master_check_expanded(master, err) < 0)
             return error_wrap(err, "%s", path);
     }
-    if (!shelf->count)
+    if (!entry->count)
         return error_usage(err, "%s has no notebooks", folder);
-    qsort(shelf->masters, shelf->count, sizeof(*shelf->masters), by_name);
+    qsort(entry->masters, entry->count, sizeof(*entry->masters), by_name);
     return 0;
 }
 
@@ -109,19 +110,19 @@ static void consult_release(const struct assignment *assignment, struct master *
         master_trust_release(master, release);
 }
 
-static int read_gradebook(const struct assignment *assignment, struct shelf *shelf,
+static int read_gradebook(const struct assignment *assignment, struct profile_pool *entry,
                           struct error *err)
 {
     if (gradebook_load_masters(assignment->gradebook, assignment->name, load_layout, assignment,
-                               &shelf->masters, &shelf->count, err) < 0)
+                               &entry->masters, &entry->count, err) < 0)
         return -1;
-    for (size_t i = 0; i < shelf->count; i++)
-        if (master_check_expanded(shelf->masters[i], err) < 0)
+    for (size_t i = 0; i < entry->count; i++)
+        if (master_check_expanded(entry->masters[i], err) < 0)
             return error_wrap(err, GRADEBOOK_FILE);
-    struct digest digest = masters_digest(shelf->masters, shelf->count);
+    struct digest digest = masters_digest(entry->masters, entry->count);
     if (assignment->has_source &&
         gradebook_only_copied(assignment->gradebook, assignment->name, digest))
-        shelf_free(shelf);
+        profile_pool_free(entry);
     return 0;
 }
 
@@ -141,7 +142,7 @@ static bool same_tests(const struct master *a, const struct master *b)
 
 static void warn_if_edited(const struct assignment *assignment)
 {
-    AUTO(shelf_free) struct shelf source = {0};
+    AUTO(profile_pool_free) struct profile_pool source = {0};
     struct error ignored;
     if (read_folder(assignment, &source, &ignored) < 0)
         return;
@@ -158,17 +159,17 @@ static void warn_if_edited(const struct assignment *assignment)
 
 static int load_masters(struct assignment *assignment, enum assignment_use use, struct error *err)
 {
-    AUTO(shelf_free) struct shelf shelf = {.origin = GRADEBOOK_FILE};
+    AUTO(profile_pool_free) struct profile_pool entry = {.origin = GRADEBOOK_FILE};
     if (use == ASSIGNMENT_GRADE && assignment->gradebook &&
-        read_gradebook(assignment, &shelf, err) < 0)
+        read_gradebook(assignment, &entry, err) < 0)
         return -1;
-    bool stored = shelf.count > 0;
-    if (!stored && read_folder(assignment, &shelf, err) < 0)
+    bool stored = entry.count > 0;
+    if (!stored && read_folder(assignment, &entry, err) < 0)
         return -1;
-    assignment->masters = TAKE(shelf.masters);
-    assignment->count = shelf.count;
-    assignment->origin = shelf.origin;
-    shelf.count = 0;
+    assignment->masters = TAKE(entry.masters);
+    assignment->count = entry.count;
+    assignment->origin = entry.origin;
+    entry.count = 0;
     for (size_t i = 0; use == ASSIGNMENT_GRADE && i < assignment->count; i++)
         consult_release(assignment, assignment->masters[i]);
     if (stored)
@@ -202,7 +203,7 @@ static int open_folder(struct assignment *assignment, struct error *err)
         return no_such_assignment(assignment, err);
     if (flock(assignment->folder, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
         return error_set(err, "another kernelhost is at work on %s; wait for it to finish", name);
-    if (files_survey(assignment->folder, (struct file_limits){0}, &assignment->files, err) < 0)
+    if (files_scan(assignment->folder, (struct file_limits){0}, &assignment->files, err) < 0)
         return -1;
     if (assignment->files.links)
         log_warning(NULL,
@@ -245,7 +246,7 @@ void assignment_close(struct assignment **variable)
     struct assignment *assignment = TAKE(*variable);
     if (!assignment)
         return;
-    shelf_free(&(struct shelf){assignment->masters, assignment->count});
+    profile_pool_free(&(struct profile_pool){assignment->masters, assignment->count});
     files_free(&assignment->files);
     close_fd(&assignment->folder);
     database_close(&assignment->gradebook);

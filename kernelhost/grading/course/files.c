@@ -65,7 +65,7 @@ static bool visit(void *context, const char *path, const struct stat *status)
     return true;
 }
 
-int files_survey(int dir, struct file_limits limits, struct files *files, struct error *err)
+int files_scan(int dir, struct file_limits limits, struct files *files, struct error *err)
 {
     struct listing listing = {files, limits};
     if (workspace_walk(dir, visit, &listing, err) < 0)

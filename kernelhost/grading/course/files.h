@@ -27,7 +27,7 @@ struct files {
 #define AUTO_FILES AUTO(files_free)
 
 /* Passes over what editors and interpreters leave behind, such as .ipynb_checkpoints. */
-int files_survey(int dir, struct file_limits limits, struct files *files, struct error *err);
+int files_scan(int dir, struct file_limits limits, struct files *files, struct error *err);
 void files_free(struct files *files);
 
 /* Copies a listed path, which then belongs to `owner`. Without `replace`, one that exists stays. */

@@ -9,7 +9,7 @@
 #include "notebooks/nbgrader/match.h"
 #include "sandbox/workspace.h"
 
-#define LEAST_LIKENESS 0.4
+#define LEAST_MATCH 0.4
 #define NBGRADER_ENCODING "it reads only plain UTF-8"
 
 struct candidates candidates_open(int dir, const struct strings *paths)
@@ -83,16 +83,16 @@ static bool is_untouched(const struct notebook *notebook, const struct master *m
 static bool answers(const struct notebook *notebook, const struct assignment *assignment,
                     const struct master *master)
 {
-    double likeness = match_likeness(master, notebook);
+    double match = match_similarity(master, notebook);
     for (size_t i = 0; i < assignment->count; i++)
         if (assignment->masters[i] != master &&
-            match_likeness(assignment->masters[i], notebook) >= likeness)
+            match_similarity(assignment->masters[i], notebook) >= match)
             return false;
-    return likeness >= LEAST_LIKENESS;
+    return match >= LEAST_MATCH;
 }
 
 /* The files under other names that could be the notebook. SIZE_MAX where there is none. */
-struct survey {
+struct other_files {
     size_t worked;     /* has work in it */
     size_t rival;      /* has other work in it */
     size_t untouched;  /* is as it was released */
@@ -100,10 +100,11 @@ struct survey {
     struct digest digest;
 };
 
-static struct survey survey_others(const struct candidates *candidates,
-                                   const struct assignment *assignment, const struct master *master)
+static struct other_files inspect_others(const struct candidates *candidates,
+                                         const struct assignment *assignment,
+                                         const struct master *master)
 {
-    struct survey survey = {SIZE_MAX, SIZE_MAX, SIZE_MAX, SIZE_MAX};
+    struct other_files others = {SIZE_MAX, SIZE_MAX, SIZE_MAX, SIZE_MAX};
     for (size_t i = 0; i < candidates->paths->count; i++) {
         bool named = false;
         for (size_t m = 0; m < assignment->count; m++)
@@ -115,23 +116,23 @@ static struct survey survey_others(const struct candidates *candidates,
         AUTO_NOTEBOOK struct notebook *notebook =
             read_notebook(candidates->fds[i], &encoding, &ignored);
         if (!notebook) {
-            survey.unreadable = i;
+            others.unreadable = i;
         } else if (!answers(notebook, assignment, master)) {
             continue;
         } else if (is_untouched(notebook, master)) {
-            survey.untouched = i;
-        } else if (survey.worked == SIZE_MAX) {
-            survey.worked = i;
-            survey.digest = digest_sources(notebook);
-        } else if (!same(survey.digest.text, digest_sources(notebook).text)) {
-            survey.rival = i;
+            others.untouched = i;
+        } else if (others.worked == SIZE_MAX) {
+            others.worked = i;
+            others.digest = digest_sources(notebook);
+        } else if (!same(others.digest.text, digest_sources(notebook).text)) {
+            others.rival = i;
         }
     }
-    return survey;
+    return others;
 }
 
-static struct notebook *take(const struct candidates *candidates, size_t index, struct sheet *sheet,
-                             struct error *err)
+static struct notebook *take(const struct candidates *candidates, size_t index,
+                             struct notebook_result *sheet, struct error *err)
 {
     const char *path = candidates->paths->items[index], *encoding;
     struct notebook *notebook = read_notebook(candidates->fds[index], &encoding, err);
@@ -141,12 +142,12 @@ static struct notebook *take(const struct candidates *candidates, size_t index, 
         return NULL;
     }
     if (encoding) {
-        notes_add(&sheet->notes, CONCERN_NONE, "%s was saved as %s and has been converted.", path,
+        notes_add(&sheet->notes, SEVERITY_NONE, "%s was saved as %s and has been converted.", path,
                   encoding);
         result_set_text(sheet->nbgrader_failure, NBGRADER_ENCODING);
     }
     if (!is_named(path, sheet->master)) {
-        notes_add(&sheet->notes, CONCERN_NONE, "%s was graded as %s.ipynb.", path,
+        notes_add(&sheet->notes, SEVERITY_NONE, "%s was graded as %s.ipynb.", path,
                   sheet->master->name);
         result_set_text(sheet->nbgrader_failure, "it finds a notebook only by its exact name");
     }
@@ -154,7 +155,7 @@ static struct notebook *take(const struct candidates *candidates, size_t index, 
 }
 
 static struct notebook *take_named(const struct candidates *candidates, size_t index,
-                                   const struct survey *others, struct sheet *sheet,
+                                   const struct other_files *others, struct notebook_result *sheet,
                                    struct error *err)
 {
     struct notebook *notebook = take(candidates, index, sheet, err);
@@ -162,20 +163,20 @@ static struct notebook *take_named(const struct candidates *candidates, size_t i
     if (!notebook)
         return NULL;
     if (others->worked != SIZE_MAX && !same(others->digest.text, digest_sources(notebook).text))
-        notes_add(&sheet->notes, CONCERN_ALWAYS, "%s was graded, but %s has other answers.",
+        notes_add(&sheet->notes, SEVERITY_ALWAYS, "%s was graded, but %s has other answers.",
                   paths[index], paths[others->worked]);
-    if (match_likeness(sheet->master, notebook) < LEAST_LIKENESS)
-        notes_add(&sheet->notes, CONCERN_IF_POINTS_LOST,
+    if (match_similarity(sheet->master, notebook) < LEAST_MATCH)
+        notes_add(&sheet->notes, SEVERITY_IF_POINTS_LOST,
                   "%s has few of the assignment's cells. It may be the wrong file.", paths[index]);
     return notebook;
 }
 
 struct notebook *find_notebook(const struct candidates *candidates,
-                               const struct assignment *assignment, struct sheet *sheet,
+                               const struct assignment *assignment, struct notebook_result *sheet,
                                struct error *err)
 {
     char *const *paths = candidates->paths->items;
-    struct survey others = survey_others(candidates, assignment, sheet->master);
+    struct other_files others = inspect_others(candidates, assignment, sheet->master);
     for (size_t i = 0; i < candidates->paths->count; i++)
         if (is_named(paths[i], sheet->master))
             return take_named(candidates, i, &others, sheet, err);

@@ -18,5 +18,5 @@ struct candidates candidates_open(int dir, const struct strings *paths);
  * unusual is noted on the sheet. NULL with err->number ENOENT if nothing like it was handed in.
  */
 struct notebook *find_notebook(const struct candidates *candidates,
-                               const struct assignment *assignment, struct sheet *sheet,
+                               const struct assignment *assignment, struct notebook_result *sheet,
                                struct error *err);

@@ -13,13 +13,13 @@ struct result *result_new(const struct assignment *assignment, const char *stude
     result->timestamp = NAN;
     result->sheets = xcalloc(assignment->count, sizeof(*result->sheets));
     for (size_t i = 0; i < assignment->count; i++) {
-        struct sheet *sheet = &result->sheets[i];
+        struct notebook_result *sheet = &result->sheets[i];
         sheet->master = assignment->masters[i];
         for (size_t m = 0; m < sheet->master->count; m++) {
             const struct master_cell *cell = &sheet->master->cells[m];
             if (cell->role.solution || role_has_points(&cell->role))
                 *APPEND(sheet->marks, sheet->count) =
-                    (struct mark){.cell = cell, .stored = NAN, .manual = NAN, .extra = NAN};
+                    (struct cell_score){.cell = cell, .stored = NAN, .manual = NAN, .extra = NAN};
         }
     }
     return result;
@@ -50,11 +50,11 @@ void result_reset(struct result *result)
     result->problem[0] = '\0';
     result->fault = 0;
     for (size_t i = 0; i < result->assignment->count; i++) {
-        struct sheet *sheet = &result->sheets[i];
+        struct notebook_result *sheet = &result->sheets[i];
         sheet->state = SHEET_NOT_GRADED;
         sheet->setup_error[0] = sheet->nbgrader_failure[0] = '\0';
         notes_free(&sheet->notes);
-        for (struct mark *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++) {
+        for (struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++) {
             mark->score = mark->nbgrader = (struct score){0};
             mark->value = VALUE_UNKNOWN;
             mark->detail[0] = '\0';
@@ -93,7 +93,7 @@ void result_refuse(struct result *result, const char *format, ...)
     va_end(arguments);
 }
 
-struct mark *sheet_find(const struct sheet *sheet, const char *id)
+struct cell_score *sheet_find(const struct notebook_result *sheet, const char *id)
 {
     for (size_t m = 0; m < sheet->count; m++)
         if (same(sheet->marks[m].cell->role.id, id))
@@ -101,26 +101,26 @@ struct mark *sheet_find(const struct sheet *sheet, const char *id)
     return NULL;
 }
 
-double mark_automatic(const struct sheet *sheet, const struct mark *mark)
+double mark_automatic(const struct notebook_result *sheet, const struct cell_score *mark)
 {
     if (sheet->state == SHEET_NOT_GRADED || mark->score.outcome == OUTCOME_ANSWERED)
         return NAN;
     return mark->score.points;
 }
 
-double mark_points(const struct sheet *sheet, const struct mark *mark)
+double mark_points(const struct notebook_result *sheet, const struct cell_score *mark)
 {
     double base = isnan(mark->manual) ? mark_automatic(sheet, mark) : mark->manual;
     return (isnan(base) ? 0 : base) + (isnan(mark->extra) ? 0 : mark->extra);
 }
 
-bool mark_awaits_marking(const struct sheet *sheet, const struct mark *mark)
+bool mark_awaits_marking(const struct notebook_result *sheet, const struct cell_score *mark)
 {
     return role_has_points(&mark->cell->role) && isnan(mark->manual) &&
            isnan(mark_automatic(sheet, mark));
 }
 
-bool mark_in_doubt(const struct sheet *sheet, const struct mark *mark)
+bool mark_in_doubt(const struct notebook_result *sheet, const struct cell_score *mark)
 {
     return sheet->state == SHEET_GRADED && role_is_test(&mark->cell->role) && isnan(mark->manual) &&
            (mark->score.outcome == OUTCOME_UNREADABLE || mark->score.outcome == OUTCOME_UNRUN);
@@ -132,12 +132,13 @@ static double tidy(double points)
     return round(points * 1e9) / 1e9;
 }
 
-static struct totals total(const struct sheet *sheets, size_t count)
+static struct totals total(const struct notebook_result *sheets, size_t count)
 {
     struct totals sum = {0};
-    for (const struct sheet *sheet = sheets; sheet < sheets + count; sheet++) {
+    for (const struct notebook_result *sheet = sheets; sheet < sheets + count; sheet++) {
         sum.penalty = tidy(sum.penalty + sheet->penalty);
-        for (const struct mark *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++) {
+        for (const struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count;
+             mark++) {
             sum.raw = tidy(sum.raw + mark_points(sheet, mark));
             sum.maximum = tidy(sum.maximum + mark->cell->role.points);
             sum.awaiting += mark_awaits_marking(sheet, mark);
@@ -153,7 +154,7 @@ static struct totals total(const struct sheet *sheets, size_t count)
     return sum;
 }
 
-struct totals sheet_totals(const struct sheet *sheet)
+struct totals sheet_totals(const struct notebook_result *sheet)
 {
     return total(sheet, 1);
 }
@@ -175,7 +176,7 @@ void result_settle(struct result *result)
     double late = result_seconds_late(result);
     double maximum = result_totals(result).maximum;
     for (size_t i = 0; i < result->assignment->count; i++) {
-        struct sheet *sheet = &result->sheets[i];
+        struct notebook_result *sheet = &result->sheets[i];
         struct totals own = sheet_totals(sheet);
 
         /* Without a policy, a penalty that an earlier run or an nbgrader plugin set stands. */
@@ -185,40 +186,40 @@ void result_settle(struct result *result)
     }
 }
 
-void sheet_list_concerns(const struct sheet *sheet, struct strings *concerns)
+void sheet_list_warnings(const struct notebook_result *sheet, struct strings *warnings)
 {
     bool lost_points = false;
-    for (const struct mark *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++) {
+    for (const struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++) {
         lost_points |= role_is_test(&mark->cell->role) && isnan(mark->manual) &&
                        mark->score.points < mark->cell->role.points;
         if (mark_in_doubt(sheet, mark) && mark->score.outcome == OUTCOME_UNREADABLE)
-            strings_addf(concerns, "%s scored 0: %s.", mark->cell->role.id, mark->score.cause);
+            strings_addf(warnings, "%s scored 0: %s.", mark->cell->role.id, mark->score.cause);
     }
-    enum concern least = lost_points ? CONCERN_IF_POINTS_LOST : CONCERN_ALWAYS;
+    enum severity least = lost_points ? SEVERITY_IF_POINTS_LOST : SEVERITY_ALWAYS;
     for (size_t i = 0; i < sheet->notes.count; i++)
-        if (sheet->notes.items[i].concern >= least)
-            strings_add(concerns, sheet->notes.items[i].text);
+        if (sheet->notes.items[i].severity >= least)
+            strings_add(warnings, sheet->notes.items[i].text);
 }
 
-enum standing result_standing(const struct result *result)
+enum grade_status result_status(const struct result *result)
 {
     if (!result->submitted)
-        return STANDING_NOT_SUBMITTED;
+        return GRADE_STATUS_NOT_SUBMITTED;
 
     /* What could not be run still has a score once a person has marked all of it. */
     struct totals totals = result_totals(result);
     if (result->problem[0])
-        return totals.awaiting || !totals.maximum ? STANDING_NOT_GRADED : STANDING_GRADED;
-    AUTO_STRINGS struct strings concerns = {0};
+        return totals.awaiting || !totals.maximum ? GRADE_STATUS_NOT_GRADED : GRADE_STATUS_GRADED;
+    AUTO_STRINGS struct strings warnings = {0};
     for (size_t i = 0; i < result->assignment->count; i++)
-        sheet_list_concerns(&result->sheets[i], &concerns);
-    return concerns.count ? STANDING_NEEDS_REVIEW : STANDING_GRADED;
+        sheet_list_warnings(&result->sheets[i], &warnings);
+    return warnings.count ? GRADE_STATUS_NEEDS_REVIEW : GRADE_STATUS_GRADED;
 }
 
-const char *standing_name(enum standing standing)
+const char *grade_status_name(enum grade_status status)
 {
     static const char *const NAMES[] = {"graded", "needs review", "not graded", "not submitted"};
-    return NAMES[standing];
+    return NAMES[status];
 }
 
 struct number points_text(double points)
@@ -228,7 +229,8 @@ struct number points_text(double points)
     return number;
 }
 
-char *question_name(const struct result *result, const struct sheet *sheet, const struct mark *mark)
+char *question_name(const struct result *result, const struct notebook_result *sheet,
+                    const struct cell_score *mark)
 {
     bool several = result->assignment->count > 1;
     return xasprintf("%s%s%s", several ? sheet->master->name : "", several ? "/" : "",

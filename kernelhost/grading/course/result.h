@@ -10,7 +10,7 @@
 
 #define RESULT_MAX_TEXT 300
 
-struct mark {
+struct cell_score {
     const struct master_cell *cell;
     struct score score;
     struct score nbgrader;        /* what nbgrader's rules would have given a test */
@@ -28,10 +28,10 @@ enum sheet_state {
     SHEET_GRADED,
 };
 
-struct sheet {
+struct notebook_result {
     const struct master *master;
     enum sheet_state state;
-    struct mark *marks;
+    struct cell_score *marks;
     size_t count;
     struct notes notes;
     char setup_error[RESULT_MAX_TEXT];      /* the first in a cell that is no answer and no test */
@@ -48,11 +48,11 @@ struct result {
     double timestamp; /* NAN if unknown */
     double extension;
 
-    struct sheet *sheets;          /* one for each master */
-    char problem[RESULT_MAX_TEXT]; /* why it was not graded */
-    enum error_kind fault;         /* set if the machine is to blame, so a rerun tries again */
-    struct digest inputs;          /* of all that the scores depend on */
-    struct digest presented;       /* of all else that the feedback shows */
+    struct notebook_result *sheets; /* one for each master */
+    char problem[RESULT_MAX_TEXT];  /* why it was not graded */
+    enum error_kind fault;          /* set if the machine is to blame, so a rerun tries again */
+    struct digest inputs;           /* of all that the scores depend on */
+    struct digest presented;        /* of all else that the feedback shows */
 };
 
 #define AUTO_RESULT AUTO(result_destroy)
@@ -69,17 +69,17 @@ void result_refuse(struct result *result, const char *format, ...) PRINTF(2, 3);
 /* Fills one of the text fields above with a single line of valid UTF-8. */
 void result_set_text(char field[static RESULT_MAX_TEXT], const char *format, ...) PRINTF(2, 3);
 
-struct mark *sheet_find(const struct sheet *sheet, const char *id);
+struct cell_score *sheet_find(const struct notebook_result *sheet, const char *id);
 
 /* NAN where only a person can tell. */
-double mark_automatic(const struct sheet *sheet, const struct mark *mark);
+double mark_automatic(const struct notebook_result *sheet, const struct cell_score *mark);
 
 /* A person's score if there is one, else the automatic one or 0, plus extra credit. */
-double mark_points(const struct sheet *sheet, const struct mark *mark);
-bool mark_awaits_marking(const struct sheet *sheet, const struct mark *mark);
+double mark_points(const struct notebook_result *sheet, const struct cell_score *mark);
+bool mark_awaits_marking(const struct notebook_result *sheet, const struct cell_score *mark);
 
 /* Whether a test scored 0 only for want of evidence, and no person has looked yet. */
-bool mark_in_doubt(const struct sheet *sheet, const struct mark *mark);
+bool mark_in_doubt(const struct notebook_result *sheet, const struct cell_score *mark);
 
 struct totals {
     double raw, penalty, score, maximum;
@@ -88,7 +88,7 @@ struct totals {
     size_t awaiting;             /* marks that a person has yet to give */
 };
 
-struct totals sheet_totals(const struct sheet *sheet);
+struct totals sheet_totals(const struct notebook_result *sheet);
 struct totals result_totals(const struct result *result);
 
 double result_seconds_late(const struct result *result);
@@ -97,27 +97,27 @@ double result_seconds_late(const struct result *result);
 void result_settle(struct result *result);
 
 /* Appends a sentence for each reason that a person should look at the sheet. */
-void sheet_list_concerns(const struct sheet *sheet, struct strings *concerns);
+void sheet_list_warnings(const struct notebook_result *sheet, struct strings *warnings);
 
-enum standing {
-    STANDING_GRADED,
-    STANDING_NEEDS_REVIEW,
-    STANDING_NOT_GRADED,
-    STANDING_NOT_SUBMITTED,
-    STANDING_COUNT,
+enum grade_status {
+    GRADE_STATUS_GRADED,
+    GRADE_STATUS_NEEDS_REVIEW,
+    GRADE_STATUS_NOT_GRADED,
+    GRADE_STATUS_NOT_SUBMITTED,
+    GRADE_STATUS_COUNT,
 };
 
-enum standing result_standing(const struct result *result);
-const char *standing_name(enum standing standing);
+enum grade_status result_status(const struct result *result);
+const char *grade_status_name(enum grade_status status);
 
 static inline bool result_has_score(const struct result *result)
 {
-    return result_standing(result) < STANDING_NOT_GRADED;
+    return result_status(result) < GRADE_STATUS_NOT_GRADED;
 }
 
 /* Points as people write them: "8", "2.5", "0.3333". */
 struct number points_text(double points);
 
 /* The question's id, after its notebook's name if there are several. The caller frees it. */
-char *question_name(const struct result *result, const struct sheet *sheet,
-                    const struct mark *mark);
+char *question_name(const struct result *result, const struct notebook_result *sheet,
+                    const struct cell_score *mark);

@@ -20,14 +20,14 @@ static void add_csv_row(void *out, const struct result *result)
     else
         buffer_add_text(out, ",,");
     buffer_printf(out, ",%s,%s\n", python_float(totals.maximum).text,
-                  standing_name(result_standing(result)));
+                  grade_status_name(result_status(result)));
 }
 
-int export_csv(struct buffer *out, const struct roll *roll, struct error *err)
+int export_csv(struct buffer *out, const struct student_list *students, struct error *err)
 {
     buffer_add_text(out, "assignment,duedate,timestamp,student_id,last_name,first_name,email,"
                          "raw_score,late_submission_penalty,score,max_score,status\n");
-    return roll_visit(roll, add_csv_row, out, err);
+    return student_list_visit(students, add_csv_row, out, err);
 }
 
 static json_t *number_if(bool known, double value)
@@ -40,7 +40,7 @@ static json_t *text_or_null(const char *text)
     return text[0] ? tree_text(bytes_of(text)) : json_null();
 }
 
-static json_t *mark_as_json(const struct sheet *sheet, const struct mark *mark)
+static json_t *mark_as_json(const struct notebook_result *sheet, const struct cell_score *mark)
 {
     return json_pack("{so ss ss so sf so so}", "notebook", text_or_null(sheet->master->name), "id",
                      mark->cell->role.id, "outcome", outcome_name(mark->score.outcome), "score",
@@ -53,8 +53,9 @@ static json_t *result_as_json(const struct result *result)
 {
     json_t *questions = json_array(), *notes = json_array();
     for (size_t i = 0; result->submitted && i < result->assignment->count; i++) {
-        const struct sheet *sheet = &result->sheets[i];
-        for (const struct mark *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++)
+        const struct notebook_result *sheet = &result->sheets[i];
+        for (const struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count;
+             mark++)
             if (role_has_points(&mark->cell->role))
                 json_array_append_new(questions, mark_as_json(sheet, mark));
         for (size_t n = 0; n < sheet->notes.count; n++)
@@ -64,8 +65,8 @@ static json_t *result_as_json(const struct result *result)
     bool scored = result_has_score(result);
     return json_pack(
         "{so ss so so so so sf so sf so so}", "student", text_or_null(result->student), "status",
-        standing_name(result_standing(result)), "reason",
-        text_or_null(result_standing(result) == STANDING_NOT_GRADED ? result->problem : ""),
+        grade_status_name(result_status(result)), "reason",
+        text_or_null(result_status(result) == GRADE_STATUS_NOT_GRADED ? result->problem : ""),
         "score", number_if(scored, totals.score), "raw_score", number_if(scored, totals.raw),
         "late_penalty", number_if(scored, totals.penalty), "max_score", totals.maximum,
         "nbgrader_score", number_if(scored, totals.nbgrader), "seconds_late",
@@ -80,21 +81,21 @@ static void add_json_row(void *context, const struct result *result)
     tree_dump(out, row);
 }
 
-int export_json(struct buffer *out, const struct roll *roll, struct error *err)
+int export_json(struct buffer *out, const struct student_list *students, struct error *err)
 {
-    AUTO_JSON json_t *name = text_or_null(roll->assignment->name);
+    AUTO_JSON json_t *name = text_or_null(students->assignment->name);
     buffer_add_text(out, "{\"version\":1,\"assignment\":");
     tree_dump(out, name);
     buffer_add_text(out, ",\"students\":[");
-    if (roll_visit(roll, add_json_row, out, err) < 0)
+    if (student_list_visit(students, add_json_row, out, err) < 0)
         return -1;
     buffer_add_text(out, "\n]}\n");
     return 0;
 }
 
 /* Students can resubmit there, so a hidden test's result waits for the grades to be published. */
-static json_t *gradescope_test(const struct result *result, const struct sheet *sheet,
-                               const struct mark *mark)
+static json_t *gradescope_test(const struct result *result, const struct notebook_result *sheet,
+                               const struct cell_score *mark)
 {
     AUTO_FREE char *name = question_name(result, sheet, mark);
     double points = mark_points(sheet, mark), maximum = mark->cell->role.points;
@@ -110,8 +111,9 @@ void export_gradescope(struct buffer *out, const struct result *result)
     json_t *tests = json_array();
     AUTO_BUFFER struct buffer notes = {0};
     for (size_t i = 0; i < result->assignment->count; i++) {
-        const struct sheet *sheet = &result->sheets[i];
-        for (const struct mark *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++)
+        const struct notebook_result *sheet = &result->sheets[i];
+        for (const struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count;
+             mark++)
             if (role_is_test(&mark->cell->role) || !isnan(mark->manual))
                 json_array_append_new(tests, gradescope_test(result, sheet, mark));
         for (size_t n = 0; n < sheet->notes.count; n++)

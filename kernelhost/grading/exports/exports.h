@@ -5,10 +5,10 @@
 #include "kernelhost/grading/gradebook/student_list.h"
 
 /* nbgrader's columns, and `status`. */
-int export_csv(struct buffer *out, const struct roll *roll, struct error *err);
+int export_csv(struct buffer *out, const struct student_list *students, struct error *err);
 
 /* What --json prints. */
-int export_json(struct buffer *out, const struct roll *roll, struct error *err);
+int export_json(struct buffer *out, const struct student_list *students, struct error *err);
 
 /* Gradescope's results.json. Only a result with a score has one. */
 void export_gradescope(struct buffer *out, const struct result *result);
@@ -17,5 +17,5 @@ void export_gradescope(struct buffer *out, const struct result *result);
  * In lms.c: the worksheet with its grades filled in and every other byte as it was. With `scale`,
  * scores are converted to the worksheet's maximum. Logs who could not be placed.
  */
-int export_worksheet(struct buffer *out, const struct worksheet *sheet, const struct roll *roll,
-                     bool scale, struct error *err);
+int export_lms_file(struct buffer *out, const struct lms_file *sheet,
+                    const struct student_list *students, bool scale, struct error *err);

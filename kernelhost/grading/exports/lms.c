@@ -7,7 +7,7 @@
 #define MAX_NAMED 10 /* in one warning */
 
 /* How surely a row is a student's, from least to most. */
-enum likeness {
+enum row_match {
     UNLIKE,
     LIKE_IN_NAME,
     LIKE_IN_LOGIN,
@@ -16,7 +16,7 @@ enum likeness {
 
 /* The best claim so far on one row. */
 struct claim {
-    enum likeness likeness;
+    enum row_match match;
     bool contested;
     char *student;
     double score; /* NAN if not graded */
@@ -24,7 +24,7 @@ struct claim {
 };
 
 struct filling {
-    const struct worksheet *sheet;
+    const struct lms_file *sheet;
     struct claim *claims; /* for each row */
     struct strings unplaced;
 };
@@ -47,7 +47,7 @@ static bool is_participant(const char *value, const struct result *result)
            (spaced && (equals(number, result->lms_id) || equals(number, result->student)));
 }
 
-static enum likeness compare_id(const char *value, const struct result *result)
+static enum row_match compare_id(const char *value, const struct result *result)
 {
     if (equals(value, result->student) || equals(value, result->lms_id) ||
         equals(value, result->email) || is_participant(value, result))
@@ -59,7 +59,7 @@ static enum likeness compare_id(const char *value, const struct result *result)
                : UNLIKE;
 }
 
-static enum likeness compare_name(const char *value, const struct result *result)
+static enum row_match compare_name(const char *value, const struct result *result)
 {
     bool like = same_words(value, result->student);
     if (result->first_name && result->last_name) {
@@ -70,15 +70,15 @@ static enum likeness compare_name(const char *value, const struct result *result
     return like ? LIKE_IN_NAME : UNLIKE;
 }
 
-static enum likeness compare_row(const struct worksheet *sheet, const struct csv_row *row,
-                                 const struct result *result)
+static enum row_match compare_row(const struct lms_file *sheet, const struct csv_row *row,
+                                  const struct result *result)
 {
-    enum likeness by_id = UNLIKE, by_name = UNLIKE;
+    enum row_match by_id = UNLIKE, by_name = UNLIKE;
     AUTO_BUFFER struct buffer name = {0};
     for (size_t c = 0; c < sheet->csv.rows[sheet->header].count; c++) {
         enum column_kind kind = sheet->kinds[c];
         const char *value = csv_value(row, c);
-        enum likeness id =
+        enum row_match id =
             kind == COLUMN_ID || kind == COLUMN_UNKNOWN ? compare_id(value, result) : UNLIKE;
         by_id = MAX(by_id, id);
         if (!by_name && (kind == COLUMN_NAME || kind == COLUMN_UNKNOWN))
@@ -93,33 +93,33 @@ static enum likeness compare_row(const struct worksheet *sheet, const struct csv
 static void place(void *context, const struct result *result)
 {
     struct filling *filling = context;
-    const struct worksheet *sheet = filling->sheet;
-    enum likeness best = UNLIKE;
+    const struct lms_file *sheet = filling->sheet;
+    enum row_match best = UNLIKE;
     size_t row = 0, rows = 0;
     for (size_t r = sheet->header + 1; r < sheet->csv.count; r++) {
-        enum likeness likeness = compare_row(sheet, &sheet->csv.rows[r], result);
-        rows = likeness > best ? 1 : rows + (likeness == best);
-        row = likeness > best ? r : row;
-        best = MAX(best, likeness);
+        enum row_match match = compare_row(sheet, &sheet->csv.rows[r], result);
+        rows = match > best ? 1 : rows + (match == best);
+        row = match > best ? r : row;
+        best = MAX(best, match);
     }
     struct totals totals = result_totals(result);
     struct claim *claim = &filling->claims[row];
     bool found = best && rows == 1;
-    if (found && best >= claim->likeness && claim->student && !claim->contested &&
+    if (found && best >= claim->match && claim->student && !claim->contested &&
         !isnan(claim->score))
         strings_add(&filling->unplaced, claim->student);
-    if (found && best > claim->likeness) {
+    if (found && best > claim->match) {
         free(claim->student);
         *claim = (struct claim){best, false, xstrdup(result->student),
                                 result_has_score(result) ? totals.score : NAN, totals.awaiting > 0};
         return;
     }
-    claim->contested |= found && best == claim->likeness;
+    claim->contested |= found && best == claim->match;
     if (result_has_score(result))
         strings_add(&filling->unplaced, result->student);
 }
 
-static void add_score(struct buffer *out, const struct worksheet *sheet, double score)
+static void add_score(struct buffer *out, const struct lms_file *sheet, double score)
 {
     struct number number = points_text(score);
     char *point = sheet->decimal_comma ? strchr(number.text, '.') : NULL;
@@ -131,7 +131,7 @@ static void add_score(struct buffer *out, const struct worksheet *sheet, double 
 /* Returns how many grades were written. Canvas's EX, for excused, is the teacher's and stays. */
 static size_t fill(struct buffer *out, const struct filling *filling, double factor)
 {
-    const struct worksheet *sheet = filling->sheet;
+    const struct lms_file *sheet = filling->sheet;
     struct bytes rest = buffer_view(&sheet->text);
     size_t filled = 0, partial = 0;
     buffer_add_text(out, sheet->marked ? "\xEF\xBB\xBF" : "");
@@ -171,10 +171,10 @@ static void warn_of_unplaced(const struct filling *filling)
                     names, filling->unplaced.count > first.count ? " and others" : "");
 }
 
-int export_worksheet(struct buffer *out, const struct worksheet *sheet, const struct roll *roll,
-                     bool scale, struct error *err)
+int export_lms_file(struct buffer *out, const struct lms_file *sheet,
+                    const struct student_list *students, bool scale, struct error *err)
 {
-    double maximum = assignment_points(roll->assignment, false);
+    double maximum = assignment_points(students->assignment, false);
     if (scale && (isnan(sheet->maximum) || !maximum))
         return error_usage(err,
                            "%s states no maximum to scale the scores to, in a \"Points Possible\" "
@@ -187,7 +187,7 @@ int export_worksheet(struct buffer *out, const struct worksheet *sheet, const st
 
     AUTO_FREE struct claim *claims = xcalloc(sheet->csv.count, sizeof(*claims));
     struct filling filling = {sheet, claims};
-    int status = roll_visit(roll, place, &filling, err);
+    int status = student_list_visit(students, place, &filling, err);
     if (status == 0) {
         size_t filled = fill(out, &filling, scale ? sheet->maximum / maximum : 1);
         warn_of_unplaced(&filling);

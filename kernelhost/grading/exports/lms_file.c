@@ -107,7 +107,7 @@ static size_t count_filled(const struct csv_row *row)
 }
 
 /* The headings are the fullest of the first rows, under whichever delimiter makes that fullest. */
-static int find_headings(struct worksheet *sheet, struct error *err)
+static int find_headings(struct lms_file *sheet, struct error *err)
 {
     size_t best = 1;
     struct error broken = {0};
@@ -135,7 +135,7 @@ static int find_headings(struct worksheet *sheet, struct error *err)
     return best > 1 && !broken.kind ? 0 : -1;
 }
 
-static void classify_columns(struct worksheet *sheet)
+static void classify_columns(struct lms_file *sheet)
 {
     const struct csv_row *header = &sheet->csv.rows[sheet->header];
     bool english = false;
@@ -150,7 +150,7 @@ static void classify_columns(struct worksheet *sheet)
         sheet->kinds[c] = COLUMN_UNKNOWN;
 }
 
-static const char *stated_maximum(const struct worksheet *sheet)
+static const char *stated_maximum(const struct lms_file *sheet)
 {
     const struct csv_row *header = &sheet->csv.rows[sheet->header];
     bool moodle = is_moodle_grade(csv_value(header, sheet->grade));
@@ -170,7 +170,7 @@ static const char *stated_maximum(const struct worksheet *sheet)
     return "";
 }
 
-static void read_maximum(struct worksheet *sheet)
+static void read_maximum(struct lms_file *sheet)
 {
     AUTO_FREE char *text = xstrdup(stated_maximum(sheet));
     char *comma = strchr(text, '.') ? NULL : strchr(text, ','), *end;
@@ -181,7 +181,7 @@ static void read_maximum(struct worksheet *sheet)
     sheet->maximum = end > text && !*end && maximum > 0 && isfinite(maximum) ? maximum : NAN;
 }
 
-static int read_layout(struct worksheet *sheet, const char *assignment, const char *column,
+static int read_layout(struct lms_file *sheet, const char *assignment, const char *column,
                        struct error *err)
 {
     if (find_headings(sheet, err) < 0)
@@ -202,8 +202,8 @@ static int read_layout(struct worksheet *sheet, const char *assignment, const ch
     return 0;
 }
 
-int worksheet_load(const char *path, const char *assignment, const char *column,
-                   struct worksheet *sheet, struct error *err)
+int lms_file_load(const char *path, const char *assignment, const char *column,
+                  struct lms_file *sheet, struct error *err)
 {
     AUTO_BUFFER struct buffer raw = {0};
     sheet->path = path;
@@ -218,7 +218,7 @@ int worksheet_load(const char *path, const char *assignment, const char *column,
     return 0;
 }
 
-void worksheet_free(struct worksheet *sheet)
+void lms_file_free(struct lms_file *sheet)
 {
     csv_free(&sheet->csv);
     buffer_free(&sheet->text);

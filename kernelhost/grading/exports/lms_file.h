@@ -17,7 +17,7 @@ enum column_kind {
 };
 
 /* Starts zeroed. */
-struct worksheet {
+struct lms_file {
     const char *path;
     struct buffer text; /* converted from UTF-16, but otherwise as it was read */
     bool marked;        /* it began with a UTF-8 byte-order mark */
@@ -29,12 +29,12 @@ struct worksheet {
     bool decimal_comma;
 };
 
-#define AUTO_WORKSHEET AUTO(worksheet_free)
+#define AUTO_LMS_FILE AUTO(lms_file_free)
 
 /* `column` is a heading, or NULL to look for the assignment's name and for Moodle's "Grade". */
-int worksheet_load(const char *path, const char *assignment, const char *column,
-                   struct worksheet *sheet, struct error *err);
-void worksheet_free(struct worksheet *sheet);
+int lms_file_load(const char *path, const char *assignment, const char *column,
+                  struct lms_file *sheet, struct error *err);
+void lms_file_free(struct lms_file *sheet);
 
 /* Equal but for case, spaces and punctuation: "Problem Set 1" and "problem_set1". */
 bool same_words(const char *a, const char *b);

@@ -75,7 +75,8 @@ int gradebook_add_roster(const struct assignment *assignment, struct strings *st
     return database_end(gradebook, err);
 }
 
-static void load_sheet(struct database *gradebook, const char *submission, struct sheet *sheet)
+static void load_sheet(struct database *gradebook, const char *submission,
+                       struct notebook_result *sheet)
 {
     sqlite3_stmt *found = database_query(gradebook, "sheet", "ss", submission, sheet->master->name);
     if (!database_next(gradebook, found))
@@ -84,7 +85,7 @@ static void load_sheet(struct database *gradebook, const char *submission, struc
     sqlite3_stmt *row =
         database_query(gradebook, "marks", "ss", column_text(found, 0), column_text(found, 1));
     while (database_next(gradebook, row)) {
-        struct mark *mark = sheet_find(sheet, column_text(row, 0));
+        struct cell_score *mark = sheet_find(sheet, column_text(row, 0));
         if (!mark)
             continue;
         mark->stored = column_number(row, 1);
@@ -109,7 +110,7 @@ struct result *gradebook_load(const struct assignment *assignment, const char *s
         result->lms_id = column_dup(row, 3);
     }
     row = database_query(gradebook, "record", "ss", assignment->name, student);
-    if (!database_next(gradebook, row) || !record_decode(result, bytes_of(column_text(row, 0))))
+    if (!database_next(gradebook, row) || !run_record_decode(result, bytes_of(column_text(row, 0))))
         result_refuse(result, "it has not been graded yet");
 
     row = database_query(gradebook, "submission", "ss", assignment->name, student);
@@ -122,17 +123,17 @@ struct result *gradebook_load(const struct assignment *assignment, const char *s
 }
 
 static void save_sheet(struct database *gradebook, const char *submission,
-                       const struct sheet *sheet, bool scores)
+                       const struct notebook_result *sheet, bool scores)
 {
-    AUTO_STRINGS struct strings concerns = {0};
-    sheet_list_concerns(sheet, &concerns);
-    bool flag = scores && (concerns.count || sheet->state == SHEET_NOT_GRADED);
+    AUTO_STRINGS struct strings warnings = {0};
+    sheet_list_warnings(sheet, &warnings);
+    bool flag = scores && (warnings.count || sheet->state == SHEET_NOT_GRADED);
     sqlite3_stmt *row = database_query(gradebook, "save_sheet", "ssdi", submission,
                                        sheet->master->name, sheet->penalty, flag);
     if (!database_next(gradebook, row) || !scores)
         return;
     const char *id = column_text(row, 0), *notebook = column_text(row, 1);
-    for (const struct mark *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++) {
+    for (const struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++) {
         const char *cell = mark->cell->role.id;
         double score = mark_automatic(sheet, mark);
         database_run(gradebook, "save_grade", "sssdi", id, notebook, cell, score,
@@ -147,7 +148,7 @@ int gradebook_save(const struct result *result, bool scores, struct error *err)
     const struct assignment *assignment = result->assignment;
     struct database *gradebook = assignment->gradebook;
     AUTO_BUFFER struct buffer record = {0};
-    record_encode(&record, result);
+    run_record_encode(&record, result);
 
     database_begin(gradebook, true);
     database_run(gradebook, "save_record", "sss", assignment->name, result->student, record.data);

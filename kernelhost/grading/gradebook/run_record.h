@@ -3,13 +3,13 @@
 
 #include "kernelhost/grading/course/result.h"
 
-#define RECORD_VERSION 1
-#define RECORD_MAX_SIZE (16 * MIB)
+#define RUN_RECORD_VERSION 1
+#define RUN_RECORD_MAX_SIZE (16 * MIB)
 
-void record_encode(struct buffer *out, const struct result *result);
+void run_record_encode(struct buffer *out, const struct result *result);
 
 /*
  * Replaces what result_reset forgets, and returns whether the text was a record of this version.
  * It cannot add a question or give one more than its points.
  */
-bool record_decode(struct result *result, struct bytes text);
+bool run_record_decode(struct result *result, struct bytes text);

@@ -6,13 +6,14 @@
 
 #include "kernelhost/grading/course/result.h"
 
-struct roll {
+struct student_list {
     const struct assignment *assignment;
     const struct strings *students;
     const struct strings *submitters; /* who has a folder in submitted/ */
 };
 
 /* The result is borrowed. */
-typedef void roll_visitor(void *context, const struct result *result);
+typedef void student_visitor(void *context, const struct result *result);
 
-int roll_visit(const struct roll *roll, roll_visitor *visit, void *context, struct error *err);
+int student_list_visit(const struct student_list *students, student_visitor *visit, void *context,
+                       struct error *err);

@@ -9,14 +9,14 @@
 
 /* The rows of the three tables that name students. */
 struct page {
-    struct tally tally;
-    struct buffer concerns, differences, students;
+    struct class_statistics statistics;
+    struct buffer warnings, differences, students;
 };
 
 static void page_free(struct page *page)
 {
-    tally_free(&page->tally);
-    buffer_free(&page->concerns);
+    statistics_free(&page->statistics);
+    buffer_free(&page->warnings);
     buffer_free(&page->differences);
     buffer_free(&page->students);
 }
@@ -29,7 +29,8 @@ static void add_path_part(struct buffer *out, const char *name)
 }
 
 /* Begins a row with a link to the student's feedback on that notebook. */
-static void begin_row(struct buffer *out, const struct result *result, const struct sheet *sheet)
+static void begin_row(struct buffer *out, const struct result *result,
+                      const struct notebook_result *sheet)
 {
     if (!result->submitted) {
         markup(out, "<tr><td>{}", result->student);
@@ -42,32 +43,32 @@ static void begin_row(struct buffer *out, const struct result *result, const str
     markup(out, ".html\">{}</a>", result->student);
 }
 
-static void add_concerns(struct buffer *out, const struct result *result)
+static void add_warnings(struct buffer *out, const struct result *result)
 {
-    if (result_standing(result) == STANDING_NOT_GRADED) {
+    if (result_status(result) == GRADE_STATUS_NOT_GRADED) {
         begin_row(out, result, result->sheets);
         markup(out, "<td class=\"bad\"><p>Not graded: {}.</p>\n", result->problem);
     }
     for (size_t i = 0; result_has_score(result) && i < result->assignment->count; i++) {
-        AUTO_STRINGS struct strings concerns = {0};
-        sheet_list_concerns(&result->sheets[i], &concerns);
-        if (!concerns.count)
+        AUTO_STRINGS struct strings warnings = {0};
+        sheet_list_warnings(&result->sheets[i], &warnings);
+        if (!warnings.count)
             continue;
         begin_row(out, result, &result->sheets[i]);
         markup(out, "<td>");
-        for (size_t c = 0; c < concerns.count; c++)
-            markup(out, "<p>{}</p>\n", concerns.items[c]);
+        for (size_t c = 0; c < warnings.count; c++)
+            markup(out, "<p>{}</p>\n", warnings.items[c]);
     }
 }
 
 static void add_differences(struct buffer *out, const struct result *result,
-                            const struct sheet *sheet)
+                            const struct notebook_result *sheet)
 {
     AUTO_BUFFER struct buffer reasons = {0};
     struct totals totals = sheet_totals(sheet);
     if (sheet->nbgrader_failure[0] && totals.tests)
         markup(&reasons, "<p>{}</p>", sheet->nbgrader_failure);
-    for (const struct mark *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++) {
+    for (const struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++) {
         AUTO_FREE char *name = question_name(result, sheet, mark);
         if (!sheet->nbgrader_failure[0] && mark->nbgrader.points != mark->score.points)
             markup(&reasons, "<p>{}: {}</p>", name, mark->nbgrader.cause);
@@ -82,14 +83,14 @@ static void add_differences(struct buffer *out, const struct result *result,
 
 static void add_student(struct buffer *out, const struct result *result)
 {
-    static const char *const TONES[STANDING_COUNT] = {"good", "mixed", "bad", "open"};
-    enum standing standing = result_standing(result);
+    static const char *const TONES[GRADE_STATUS_COUNT] = {"good", "mixed", "bad", "open"};
+    enum grade_status status = result_status(result);
     AUTO_FREE char *lateness = describe_lateness(result);
     begin_row(out, result, result->sheets);
     markup(out, "<td class=\"figure\">{}<td class=\"figure {}\">{}<td>",
            result_has_score(result) ? points_text(result_totals(result).score).text : "",
-           TONES[standing], standing_name(standing));
-    if (standing == STANDING_NOT_GRADED)
+           TONES[status], grade_status_name(status));
+    if (status == GRADE_STATUS_NOT_GRADED)
         markup(out, "<p>{}</p>", result->problem);
     if (lateness)
         markup(out, "<p>{}</p>", lateness);
@@ -102,44 +103,46 @@ static void add_student(struct buffer *out, const struct result *result)
 static void gather(void *context, const struct result *result)
 {
     struct page *page = context;
-    tally_add(&page->tally, result);
-    add_concerns(&page->concerns, result);
+    statistics_add(&page->statistics, result);
+    add_warnings(&page->warnings, result);
     for (size_t i = 0; result_has_score(result) && i < result->assignment->count; i++)
         add_differences(&page->differences, result, &result->sheets[i]);
     add_student(&page->students, result);
 }
 
-static void add_figures(struct buffer *out, const struct tally *tally)
+static void add_figures(struct buffer *out, const struct class_statistics *statistics)
 {
-    size_t scored = tally_scored(tally);
+    size_t scored = statistics_scored(statistics);
     buffer_printf(out, "<div class=\"figures\"><p><b>%.1f</b>mean, of %s</p>",
-                  scored ? tally->sum / (double)scored : 0, points_text(tally->maximum).text);
-    for (enum standing standing = 0; standing < STANDING_COUNT; standing++)
-        if (tally->standings[standing] || standing != STANDING_NOT_SUBMITTED)
-            buffer_printf(out, "<p><b>%zu</b>%s</p>", tally->standings[standing],
-                          standing_name(standing));
+                  scored ? statistics->sum / (double)scored : 0,
+                  points_text(statistics->maximum).text);
+    for (enum grade_status status = 0; status < GRADE_STATUS_COUNT; status++)
+        if (statistics->statuses[status] || status != GRADE_STATUS_NOT_SUBMITTED)
+            buffer_printf(out, "<p><b>%zu</b>%s</p>", statistics->statuses[status],
+                          grade_status_name(status));
     markup(out, "</div>\n");
 }
 
-static void add_histogram(struct buffer *out, const struct tally *tally)
+static void add_histogram(struct buffer *out, const struct class_statistics *statistics)
 {
     size_t tallest = 1;
-    for (size_t i = 0; i < tally->bin_count; i++)
-        tallest = MAX(tallest, tally->bins[i]);
+    for (size_t i = 0; i < statistics->bin_count; i++)
+        tallest = MAX(tallest, statistics->bins[i]);
     markup(out, "<h2>Scores</h2>\n<div class=\"histogram\">\n");
-    for (size_t i = 0; i < tally->bin_count; i++) /* %.0zu prints nothing for 0 */
+    for (size_t i = 0; i < statistics->bin_count; i++) /* %.0zu prints nothing for 0 */
         buffer_printf(out, "<div>%.0zu<i style=\"height:%.0fpx\"></i><span>%s</span></div>\n",
-                      tally->bins[i], TALLEST_BAR * (double)tally->bins[i] / (double)tallest,
-                      points_text(tally->bin_width * (double)i).text);
+                      statistics->bins[i],
+                      TALLEST_BAR * (double)statistics->bins[i] / (double)tallest,
+                      points_text(statistics->bin_width * (double)i).text);
     markup(out, "</div>\n");
 }
 
-static void add_questions(struct buffer *out, const struct tally *tally)
+static void add_questions(struct buffer *out, const struct class_statistics *statistics)
 {
     markup(out, "<h2>Questions</h2>\n<table class=\"report\">\n<tr><th>Question"
                 "<th class=\"figure\">Mean<th class=\"figure\">Full marks<th class=\"meter\">\n");
-    for (size_t i = 0; i < tally->question_count; i++) {
-        const struct question_tally *question = &tally->questions[i];
+    for (size_t i = 0; i < statistics->question_count; i++) {
+        const struct question_statistics *question = &statistics->questions[i];
         double scored = (double)MAX(question->scored, 1);
         double rate = 100 * (double)question->full / scored;
         markup(out, "<tr><td>{}", question->name);
@@ -166,21 +169,21 @@ static void add_table(struct buffer *out, const char *title, const char *heading
         markup(out, "<p class=\"faint\">{}</p>\n", otherwise);
 }
 
-static void add_causes(struct buffer *out, const struct tally *tally)
+static void add_causes(struct buffer *out, const struct class_statistics *statistics)
 {
     AUTO_BUFFER struct buffer rows = {0};
-    for (size_t i = 0; i < tally->cause_count; i++) {
-        const struct cause_tally *cause = &tally->causes[i];
+    for (size_t i = 0; i < statistics->cause_count; i++) {
+        const struct cause_statistics *cause = &statistics->causes[i];
         AUTO_FREE char *names = strings_join(&cause->students, ", ");
         markup(&rows, "<tr><td>{}<td>{}<p class=\"faint\">{}</p>",
-               tally->questions[cause->question].name, cause->cause, cause->example);
+               statistics->questions[cause->question].name, cause->cause, cause->example);
         buffer_printf(&rows, "<td class=\"figure\">%zu", cause->count);
         markup(&rows, "<td>{}{}\n", names,
                cause->count > cause->students.count ? " and others" : "");
     }
-    if (tally->uncounted)
+    if (statistics->uncounted)
         buffer_printf(&rows, "<tr><td><td>other causes<td class=\"figure\">%zu<td>\n",
-                      tally->uncounted);
+                      statistics->uncounted);
     add_table(out, "Why points were lost",
               "<th>Question<th>Cause<th class=\"figure\">Students<th>Who", &rows, "None were.");
 }
@@ -205,20 +208,20 @@ static void add_heading(struct buffer *out, const struct assignment *assignment,
                points_out_of(own.tests, own.tests_maximum).text);
 }
 
-int class_page(struct buffer *out, const struct roll *roll, const struct result *solution,
-               struct error *err)
+int class_page(struct buffer *out, const struct student_list *students,
+               const struct result *solution, struct error *err)
 {
-    AUTO(page_free) struct page page = {tally_new(roll->assignment)};
-    if (roll_visit(roll, gather, &page, err) < 0)
+    AUTO(page_free) struct page page = {statistics_new(students->assignment)};
+    if (student_list_visit(students, gather, &page, err) < 0)
         return -1;
-    tally_sort(&page.tally);
+    statistics_sort(&page.statistics);
 
-    add_heading(out, roll->assignment, solution);
-    add_figures(out, &page.tally);
-    add_table(out, "Who needs a person", "<th>Student<th>Why", &page.concerns, "Nobody.");
-    add_histogram(out, &page.tally);
-    add_questions(out, &page.tally);
-    add_causes(out, &page.tally);
+    add_heading(out, students->assignment, solution);
+    add_figures(out, &page.statistics);
+    add_table(out, "Who needs a person", "<th>Student<th>Why", &page.warnings, "Nobody.");
+    add_histogram(out, &page.statistics);
+    add_questions(out, &page.statistics);
+    add_causes(out, &page.statistics);
     add_table(out, "Where nbgrader would score differently",
               "<th>Student<th class=\"figure\">Here<th class=\"figure\">nbgrader<th>Why it differs",
               &page.differences, "Nowhere.");

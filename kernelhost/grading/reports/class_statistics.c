@@ -3,64 +3,68 @@
 #include <math.h>
 #include <stdio.h>
 
-struct tally tally_new(const struct assignment *assignment)
+struct class_statistics statistics_new(const struct assignment *assignment)
 {
-    struct tally tally = {.maximum = assignment_points(assignment, false)};
-    bool whole = tally.maximum >= 5 && tally.maximum < TALLY_MAX_BINS;
-    tally.bin_width = whole || !tally.maximum ? 1 : tally.maximum / 10;
-    tally.bin_count = (size_t)(tally.maximum / tally.bin_width + 1e-9) + 1;
+    struct class_statistics statistics = {.maximum = assignment_points(assignment, false)};
+    bool whole = statistics.maximum >= 5 && statistics.maximum < STATISTICS_MAX_BINS;
+    statistics.bin_width = whole || !statistics.maximum ? 1 : statistics.maximum / 10;
+    statistics.bin_count = (size_t)(statistics.maximum / statistics.bin_width + 1e-9) + 1;
 
     AUTO_RESULT struct result *shape = result_new(assignment, "");
-    for (const struct sheet *sheet = shape->sheets; sheet < shape->sheets + assignment->count;
-         sheet++)
-        for (const struct mark *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++)
+    for (const struct notebook_result *sheet = shape->sheets;
+         sheet < shape->sheets + assignment->count; sheet++)
+        for (const struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count;
+             mark++)
             if (role_has_points(&mark->cell->role))
-                *APPEND(tally.questions, tally.question_count) =
-                    (struct question_tally){question_name(shape, sheet, mark), &mark->cell->role};
-    return tally;
+                *APPEND(statistics.questions, statistics.question_count) =
+                    (struct question_statistics){question_name(shape, sheet, mark),
+                                                 &mark->cell->role};
+    return statistics;
 }
 
-static void count_cause(struct tally *tally, size_t question, const struct mark *mark,
-                        const char *student)
+static void count_cause(struct class_statistics *statistics, size_t question,
+                        const struct cell_score *mark, const char *student)
 {
     const char *cause =
         mark->score.cause[0] ? mark->score.cause : outcome_phrase(mark->score.outcome);
     size_t at = 0;
-    while (at < tally->cause_count &&
-           (tally->causes[at].question != question || !same(tally->causes[at].cause, cause)))
+    while (at < statistics->cause_count && (statistics->causes[at].question != question ||
+                                            !same(statistics->causes[at].cause, cause)))
         at++;
-    if (at == TALLY_MAX_CAUSES) {
-        tally->uncounted++;
+    if (at == STATISTICS_MAX_CAUSES) {
+        statistics->uncounted++;
         return;
     }
-    if (at == tally->cause_count) {
-        struct cause_tally *first = APPEND(tally->causes, tally->cause_count);
+    if (at == statistics->cause_count) {
+        struct cause_statistics *first = APPEND(statistics->causes, statistics->cause_count);
         first->question = question;
         snprintf(first->cause, sizeof(first->cause), "%s", cause);
         if (mark->score.outcome == OUTCOME_FAILED && !same(mark->detail, cause))
             memcpy(first->example, mark->detail, sizeof(first->example));
     }
-    if (tally->causes[at].count++ < TALLY_MAX_NAMES)
-        strings_add(&tally->causes[at].students, student);
+    if (statistics->causes[at].count++ < STATISTICS_MAX_NAMES)
+        strings_add(&statistics->causes[at].students, student);
 }
 
-void tally_add(struct tally *tally, const struct result *result)
+void statistics_add(struct class_statistics *statistics, const struct result *result)
 {
-    tally->standings[result_standing(result)]++;
+    statistics->statuses[result_status(result)]++;
     if (!result_has_score(result))
         return;
     double score = result_totals(result).score;
-    tally->sum += score;
-    tally->bins[(size_t)MIN(score / tally->bin_width + 1e-9, (double)tally->bin_count - 1)]++;
+    statistics->sum += score;
+    statistics->bins[(size_t)MIN(score / statistics->bin_width + 1e-9,
+                                 (double)statistics->bin_count - 1)]++;
 
     size_t index = 0;
     for (size_t i = 0; i < result->assignment->count; i++) {
-        const struct sheet *sheet = &result->sheets[i];
-        for (const struct mark *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++) {
+        const struct notebook_result *sheet = &result->sheets[i];
+        for (const struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count;
+             mark++) {
             const struct role *role = &mark->cell->role;
             if (!role_has_points(role))
                 continue;
-            struct question_tally *question = &tally->questions[index++];
+            struct question_statistics *question = &statistics->questions[index++];
             bool awaiting = mark_awaits_marking(sheet, mark);
             bool full = role_is_test(role) && isnan(mark->manual)
                             ? mark->score.outcome == OUTCOME_PASSED
@@ -70,14 +74,14 @@ void tally_add(struct tally *tally, const struct result *result)
             question->full += full;
             question->points += awaiting ? 0 : mark_points(sheet, mark);
             if (role_is_test(role) && !full)
-                count_cause(tally, index - 1, mark, result->student);
+                count_cause(statistics, index - 1, mark, result->student);
         }
     }
 }
 
 static int commonest_first(const void *left, const void *right)
 {
-    const struct cause_tally *a = left, *b = right;
+    const struct cause_statistics *a = left, *b = right;
     if (a->count != b->count)
         return a->count > b->count ? -1 : 1;
     if (a->question != b->question)
@@ -85,18 +89,19 @@ static int commonest_first(const void *left, const void *right)
     return strcmp(a->cause, b->cause);
 }
 
-void tally_sort(struct tally *tally)
+void statistics_sort(struct class_statistics *statistics)
 {
-    if (tally->cause_count)
-        qsort(tally->causes, tally->cause_count, sizeof(*tally->causes), commonest_first);
+    if (statistics->cause_count)
+        qsort(statistics->causes, statistics->cause_count, sizeof(*statistics->causes),
+              commonest_first);
 }
 
-void tally_free(struct tally *tally)
+void statistics_free(struct class_statistics *statistics)
 {
-    for (size_t i = 0; i < tally->question_count; i++)
-        free(tally->questions[i].name);
-    for (size_t i = 0; i < tally->cause_count; i++)
-        strings_free(&tally->causes[i].students);
-    free(tally->questions);
-    free(tally->causes);
+    for (size_t i = 0; i < statistics->question_count; i++)
+        free(statistics->questions[i].name);
+    for (size_t i = 0; i < statistics->cause_count; i++)
+        strings_free(&statistics->causes[i].students);
+    free(statistics->questions);
+    free(statistics->causes);
 }

@@ -3,11 +3,11 @@
 
 #include "kernelhost/grading/course/result.h"
 
-#define TALLY_MAX_BINS 21
-#define TALLY_MAX_CAUSES 200
-#define TALLY_MAX_NAMES 8
+#define STATISTICS_MAX_BINS 21
+#define STATISTICS_MAX_CAUSES 200
+#define STATISTICS_MAX_NAMES 8
 
-struct question_tally {
+struct question_statistics {
     char *name;
     const struct role *role;
     size_t scored, full, awaiting;
@@ -15,7 +15,7 @@ struct question_tally {
 };
 
 /* The students who lost points on one question for one reason. */
-struct cause_tally {
+struct cause_statistics {
     size_t question;
     char cause[SCORE_MAX_CAUSE];
     char example[RESULT_MAX_TEXT];
@@ -23,31 +23,32 @@ struct cause_tally {
     struct strings students; /* the first few */
 };
 
-struct tally {
-    size_t standings[STANDING_COUNT];
+struct class_statistics {
+    size_t statuses[GRADE_STATUS_COUNT];
     double maximum;
     double sum; /* of the scores */
 
     /* A bin for each whole point if there are few enough, else for each tenth of the maximum. */
     double bin_width;
     size_t bin_count;
-    size_t bins[TALLY_MAX_BINS];
+    size_t bins[STATISTICS_MAX_BINS];
 
-    struct question_tally *questions;
+    struct question_statistics *questions;
     size_t question_count;
-    struct cause_tally *causes;
+    struct cause_statistics *causes;
     size_t cause_count;
-    size_t uncounted; /* failures past TALLY_MAX_CAUSES */
+    size_t uncounted; /* failures past STATISTICS_MAX_CAUSES */
 };
 
-struct tally tally_new(const struct assignment *assignment);
-void tally_add(struct tally *tally, const struct result *result);
+struct class_statistics statistics_new(const struct assignment *assignment);
+void statistics_add(struct class_statistics *statistics, const struct result *result);
 
 /* Puts the commonest cause first. */
-void tally_sort(struct tally *tally);
-void tally_free(struct tally *tally);
+void statistics_sort(struct class_statistics *statistics);
+void statistics_free(struct class_statistics *statistics);
 
-static inline size_t tally_scored(const struct tally *tally)
+static inline size_t statistics_scored(const struct class_statistics *statistics)
 {
-    return tally->standings[STANDING_GRADED] + tally->standings[STANDING_NEEDS_REVIEW];
+    return statistics->statuses[GRADE_STATUS_GRADED] +
+           statistics->statuses[GRADE_STATUS_NEEDS_REVIEW];
 }

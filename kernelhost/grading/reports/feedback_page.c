@@ -6,7 +6,7 @@
 #include "notebooks/nbgrader/redact.h"
 
 /* A class of pages.css. */
-static const char *tone(const struct sheet *sheet, const struct mark *mark)
+static const char *tone(const struct notebook_result *sheet, const struct cell_score *mark)
 {
     double points = mark_points(sheet, mark);
     return mark_awaits_marking(sheet, mark)    ? "open"
@@ -15,7 +15,7 @@ static const char *tone(const struct sheet *sheet, const struct mark *mark)
                                                : "bad";
 }
 
-static char *verdict(const struct sheet *sheet, const struct mark *mark)
+static char *verdict(const struct notebook_result *sheet, const struct cell_score *mark)
 {
     if (!isnan(mark->manual))
         return xstrdup("marked by hand");
@@ -27,11 +27,12 @@ static char *verdict(const struct sheet *sheet, const struct mark *mark)
                      explained ? score->cause : "");
 }
 
-static void add_summary(struct buffer *out, const struct result *result, const struct sheet *sheet)
+static void add_summary(struct buffer *out, const struct result *result,
+                        const struct notebook_result *sheet)
 {
     markup(out,
            "<table class=\"report\">\n<tr><th>Question<th>Result<th class=\"figure\">Points\n");
-    for (const struct mark *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++) {
+    for (const struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++) {
         const char *id = mark->cell->role.id;
         AUTO_FREE char *said = verdict(sheet, mark);
         if (role_has_points(&mark->cell->role))
@@ -53,11 +54,11 @@ static void add_summary(struct buffer *out, const struct result *result, const s
     markup(out, "</div>\n");
 }
 
-static void add_cell(struct buffer *out, const struct sheet *sheet, const struct cell *cell,
-                     const char *language)
+static void add_cell(struct buffer *out, const struct notebook_result *sheet,
+                     const struct cell *cell, const char *language)
 {
     const struct master_cell *entry = master_find(sheet->master, role_claimed_id(cell));
-    const struct mark *mark = entry ? sheet_find(sheet, entry->role.id) : NULL;
+    const struct cell_score *mark = entry ? sheet_find(sheet, entry->role.id) : NULL;
     bool scored = mark && role_has_points(&entry->role);
     if (scored) {
         AUTO_FREE char *said = verdict(sheet, mark);
@@ -77,8 +78,8 @@ static void add_cell(struct buffer *out, const struct sheet *sheet, const struct
         markup(out, "</div>\n");
 }
 
-void feedback_page(struct buffer *out, const struct result *result, const struct sheet *sheet,
-                   struct notebook *notebook)
+void feedback_page(struct buffer *out, const struct result *result,
+                   const struct notebook_result *sheet, struct notebook *notebook)
 {
     struct totals totals = sheet_totals(sheet);
     bool scored = sheet->state != SHEET_NOT_GRADED || result_has_score(result);

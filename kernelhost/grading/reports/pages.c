@@ -26,7 +26,7 @@ struct number points_out_of(double points, double maximum)
     return text;
 }
 
-struct number points_earned(const struct sheet *sheet, const struct mark *mark)
+struct number points_earned(const struct notebook_result *sheet, const struct cell_score *mark)
 {
     struct number text = points_out_of(mark_points(sheet, mark), mark->cell->role.points);
     if (mark_awaits_marking(sheet, mark) && isnan(mark->extra))

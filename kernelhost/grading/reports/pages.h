@@ -6,12 +6,12 @@
 #define PAGES_STYLE "kernelhost/grading/reports/pages.css"
 
 /* For the student. Redacts the notebook, which is NULL if it did not run. */
-void feedback_page(struct buffer *out, const struct result *result, const struct sheet *sheet,
-                   struct notebook *notebook);
+void feedback_page(struct buffer *out, const struct result *result,
+                   const struct notebook_result *sheet, struct notebook *notebook);
 
 /* For the teacher; it links to the feedback pages from reports/. `solution` may be NULL. */
-int class_page(struct buffer *out, const struct roll *roll, const struct result *solution,
-               struct error *err);
+int class_page(struct buffer *out, const struct student_list *students,
+               const struct result *solution, struct error *err);
 
 /*
  * Appends markup from a pattern in which each {} stands for the next argument, a string, escaped.
@@ -23,7 +23,7 @@ void markup(struct buffer *out, const char *pattern, ...);
 struct number points_out_of(double points, double maximum);
 
 /* The same for one question: "? of 2" until it has been marked. */
-struct number points_earned(const struct sheet *sheet, const struct mark *mark);
+struct number points_earned(const struct notebook_result *sheet, const struct cell_score *mark);
 
 /* A sentence on lateness, or NULL if the work was on time. The caller frees it. */
 char *describe_lateness(const struct result *result);

@@ -50,13 +50,13 @@ int reports_prepare(struct reports *reports, const struct assignment *assignment
         return -1;
     if (!choices->lms)
         return 0;
-    return worksheet_load(choices->lms, assignment->name, choices->lms_column, &reports->worksheet,
-                          err);
+    return lms_file_load(choices->lms, assignment->name, choices->lms_column, &reports->lms_file,
+                         err);
 }
 
 void reports_free(struct reports *reports)
 {
-    worksheet_free(&reports->worksheet);
+    lms_file_free(&reports->lms_file);
 }
 
 static int deliver(const struct course *course, const char *path, const struct buffer *content,
@@ -113,39 +113,41 @@ static char *filled_path(const struct report_choices *choices)
     return xasprintf("%.*s-graded.csv", (int)stem, choices->lms);
 }
 
-static int write_exports(const struct reports *reports, const struct roll *roll, struct error *err)
+static int write_exports(const struct reports *reports, const struct student_list *students,
+                         struct error *err)
 {
     const struct report_choices *choices = reports->choices;
-    const struct course *course = roll->assignment->course;
+    const struct course *course = students->assignment->course;
     AUTO_BUFFER struct buffer csv = {0};
     AUTO_BUFFER struct buffer json = {0};
     AUTO_BUFFER struct buffer filled = {0};
     struct delivery delivery = {choices->gradescope, 0, err};
     if (choices->csv &&
-        (export_csv(&csv, roll, err) < 0 || deliver(course, choices->csv, &csv, err) < 0))
+        (export_csv(&csv, students, err) < 0 || deliver(course, choices->csv, &csv, err) < 0))
         return -1;
     if (choices->json &&
-        (export_json(&json, roll, err) < 0 || deliver(course, STANDARD_OUTPUT, &json, err) < 0))
+        (export_json(&json, students, err) < 0 || deliver(course, STANDARD_OUTPUT, &json, err) < 0))
         return -1;
     if (choices->gradescope &&
-        (roll_visit(roll, deliver_gradescope, &delivery, err) < 0 || delivery.status < 0))
+        (student_list_visit(students, deliver_gradescope, &delivery, err) < 0 ||
+         delivery.status < 0))
         return -1;
     if (!choices->lms)
         return 0;
     AUTO_FREE char *path = filled_path(choices);
-    if (export_worksheet(&filled, &reports->worksheet, roll, choices->lms_scale, err) < 0)
+    if (export_lms_file(&filled, &reports->lms_file, students, choices->lms_scale, err) < 0)
         return -1;
     return deliver(course, path, &filled, err);
 }
 
-static int write_class_page(const struct roll *roll, const struct result *solution,
+static int write_class_page(const struct student_list *students, const struct result *solution,
                             struct error *err)
 {
-    const struct course *course = roll->assignment->course;
+    const struct course *course = students->assignment->course;
     AUTO_BUFFER struct buffer page = {0};
-    AUTO_FREE char *name = xasprintf("%s.html", roll->assignment->name);
+    AUTO_FREE char *name = xasprintf("%s.html", students->assignment->name);
     AUTO_CLOSE int folder = course_make_folder(course, "reports", false, err);
-    if (folder < 0 || class_page(&page, roll, solution, err) < 0)
+    if (folder < 0 || class_page(&page, students, solution, err) < 0)
         return -1;
     return course_write(course, folder, name, buffer_view(&page), err);
 }
@@ -154,12 +156,12 @@ static void print_closing(const struct report_choices *choices, const struct gra
                           const struct summary *summary, size_t submissions)
 {
     const struct assignment *assignment = grading->assignment;
-    const size_t *standings = summary->standings;
+    const size_t *statuses = summary->statuses;
     printf("\n%zu graded (%zu to review), %zu not graded",
-           standings[STANDING_GRADED] + standings[STANDING_NEEDS_REVIEW],
-           standings[STANDING_NEEDS_REVIEW], standings[STANDING_NOT_GRADED]);
-    if (standings[STANDING_NOT_SUBMITTED])
-        printf(", %zu not submitted", standings[STANDING_NOT_SUBMITTED]);
+           statuses[GRADE_STATUS_GRADED] + statuses[GRADE_STATUS_NEEDS_REVIEW],
+           statuses[GRADE_STATUS_NEEDS_REVIEW], statuses[GRADE_STATUS_NOT_GRADED]);
+    if (statuses[GRADE_STATUS_NOT_SUBMITTED])
+        printf(", %zu not submitted", statuses[GRADE_STATUS_NOT_SUBMITTED]);
     if (grading->graded < submissions)
         printf("; %zu unchanged since the last run", submissions - grading->graded);
     printf(".\n");
@@ -182,18 +184,19 @@ int reports_write(const struct reports *reports, const struct grading *grading,
     const struct report_choices *choices = reports->choices;
     AUTO_STRINGS struct strings everyone = {0};
     strings_extend(&everyone, submitters);
-    struct roll roll = {grading->assignment, &everyone, submitters};
+    struct student_list students = {grading->assignment, &everyone, submitters};
     if (gradebook_add_roster(grading->assignment, &everyone, err) < 0 ||
-        write_class_page(&roll, grading->solution, err) < 0)
+        write_class_page(&students, grading->solution, err) < 0)
         return -1;
 
-    roll.students = chosen->count ? chosen : &everyone;
+    students.students = chosen->count ? chosen : &everyone;
     struct summary summary = {.questions = chosen->count > 0};
     bool quiet = choices->json || is_standard_output(choices->csv) ||
                  is_standard_output(choices->lms_output);
-    if (write_exports(reports, &roll, err) < 0 || summary_print(&summary, &roll, quiet, err) < 0)
+    if (write_exports(reports, &students, err) < 0 ||
+        summary_print(&summary, &students, quiet, err) < 0)
         return -1;
     if (!quiet)
         print_closing(choices, grading, &summary, (chosen->count ? chosen : submitters)->count);
-    return (int)summary.standings[STANDING_NOT_GRADED];
+    return (int)summary.statuses[GRADE_STATUS_NOT_GRADED];
 }

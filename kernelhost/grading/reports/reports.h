@@ -16,7 +16,7 @@ struct report_choices {
 /* Starts zeroed but for the choices. */
 struct reports {
     const struct report_choices *choices;
-    struct worksheet worksheet;
+    struct lms_file lms_file;
 };
 
 #define AUTO_REPORTS AUTO(reports_free)

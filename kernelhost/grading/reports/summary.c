@@ -20,10 +20,10 @@ static char *printable(const char *text)
 static char *remark(const struct result *result)
 {
     AUTO_STRINGS struct strings remarks = {0};
-    if (result_standing(result) == STANDING_NOT_GRADED)
+    if (result_status(result) == GRADE_STATUS_NOT_GRADED)
         return xstrdup(result->problem);
     for (size_t i = 0; result->submitted && i < result->assignment->count; i++)
-        sheet_list_concerns(&result->sheets[i], &remarks);
+        sheet_list_warnings(&result->sheets[i], &remarks);
     char *lateness = describe_lateness(result);
     if (lateness)
         strings_adopt(&remarks, lateness);
@@ -35,7 +35,7 @@ static char *remark(const struct result *result)
                      first.size > MAX_REMARK ? "..." : "");
 }
 
-static const char *reason(const struct mark *mark)
+static const char *reason(const struct cell_score *mark)
 {
     return mark->score.outcome == OUTCOME_FAILED && mark->detail[0] ? mark->detail
                                                                     : mark->score.cause;
@@ -44,8 +44,9 @@ static const char *reason(const struct mark *mark)
 static void print_questions(const struct result *result, int width)
 {
     for (size_t i = 0; i < result->assignment->count; i++) {
-        const struct sheet *sheet = &result->sheets[i];
-        for (const struct mark *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++) {
+        const struct notebook_result *sheet = &result->sheets[i];
+        for (const struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count;
+             mark++) {
             AUTO_FREE char *name = question_name(result, sheet, mark);
             AUTO_FREE char *why =
                 printable(mark->score.outcome == OUTCOME_PASSED ? "" : reason(mark));
@@ -64,7 +65,7 @@ static void print_questions(const struct result *result, int width)
 static void count(void *context, const struct result *result)
 {
     struct summary *summary = context;
-    summary->standings[result_standing(result)]++;
+    summary->statuses[result_status(result)]++;
     summary->awaiting += result_has_score(result) ? result_totals(result).awaiting : 0;
 }
 
@@ -79,7 +80,7 @@ static void print_row(void *context, const struct result *result)
     count(summary, result);
     printf("%-*s  %12s  %-*s%s\n", summary->width, student,
            result_has_score(result) ? points_out_of(totals.score, totals.maximum).text : "-",
-           more ? 15 : 0, standing_name(result_standing(result)), more ? said : "");
+           more ? 15 : 0, grade_status_name(result_status(result)), more ? said : "");
     if (detailed)
         print_questions(result, summary->width);
 }
@@ -96,25 +97,27 @@ static int widest_question(const struct assignment *assignment)
     return (int)MIN(width, MAX_WIDTH);
 }
 
-int summary_print(struct summary *summary, const struct roll *roll, bool quiet, struct error *err)
+int summary_print(struct summary *summary, const struct student_list *students, bool quiet,
+                  struct error *err)
 {
     if (quiet)
-        return roll_visit(roll, count, summary, err);
-    summary->width =
-        MAX((int)strlen("STUDENT"), summary->questions ? 2 + widest_question(roll->assignment) : 0);
-    for (size_t i = 0; i < roll->students->count; i++)
-        summary->width = MAX(summary->width, (int)MIN(strlen(roll->students->items[i]), MAX_WIDTH));
+        return student_list_visit(students, count, summary, err);
+    summary->width = MAX((int)strlen("STUDENT"),
+                         summary->questions ? 2 + widest_question(students->assignment) : 0);
+    for (size_t i = 0; i < students->students->count; i++)
+        summary->width =
+            MAX(summary->width, (int)MIN(strlen(students->students->items[i]), MAX_WIDTH));
     printf("%-*s  %12s  STATUS\n", summary->width, "STUDENT", "SCORE");
-    return roll_visit(roll, print_row, summary, err);
+    return student_list_visit(students, print_row, summary, err);
 }
 
 static void list_faults(const struct result *solution, const struct result *blank, size_t index,
                         struct strings *faults)
 {
-    const struct sheet *sheet = &solution->sheets[index];
+    const struct notebook_result *sheet = &solution->sheets[index];
     size_t before = faults->count;
     for (size_t m = 0; m < sheet->count; m++) {
-        const struct mark *mark = &sheet->marks[m];
+        const struct cell_score *mark = &sheet->marks[m];
         double free_points = blank->sheets[index].marks[m].score.points;
         AUTO_FREE char *name = question_name(solution, sheet, mark);
         if (!role_is_test(&mark->cell->role))
@@ -136,9 +139,9 @@ static void print_validation(const struct result *solution, const struct result 
     int width = MAX(widest_question(solution->assignment), (int)strlen("TEST"));
     printf("%-*s  %8s  %8s  %8s\n", width, "TEST", "POINTS", "SOLUTION", "BLANK");
     for (size_t i = 0; i < solution->assignment->count; i++) {
-        const struct sheet *sheet = &solution->sheets[i];
+        const struct notebook_result *sheet = &solution->sheets[i];
         for (size_t m = 0; m < sheet->count; m++) {
-            const struct mark *mark = &sheet->marks[m];
+            const struct cell_score *mark = &sheet->marks[m];
             AUTO_FREE char *name = question_name(solution, sheet, mark);
             if (role_is_test(&mark->cell->role))
                 printf("%-*s  %8s  %8s  %8s\n", width, name,

@@ -6,13 +6,14 @@
 /* Starts zeroed but for `questions`. */
 struct summary {
     bool questions; /* a line for each question too */
-    size_t standings[STANDING_COUNT];
+    size_t statuses[GRADE_STATUS_COUNT];
     size_t awaiting; /* marks to be given by hand */
     int width;       /* of the first column */
 };
 
 /* Prints a line for each student, and counts them. With `quiet`, it only counts. */
-int summary_print(struct summary *summary, const struct roll *roll, bool quiet, struct error *err);
+int summary_print(struct summary *summary, const struct student_list *students, bool quiet,
+                  struct error *err);
 
 /* Prints each test's points for both. Returns whether the solution has all and the blank none. */
 bool summary_validate(const struct result *solution, const struct result *blank, bool as_json);

@@ -6,50 +6,50 @@
 
 #define MAX_DECISIVE KIB
 
-static void pass_stream(struct observer *observer, const struct message *message)
+static void pass_stream(struct cell_listener *listener, const struct message *message)
 {
     AUTO_BUFFER struct buffer text = {0};
     scan_string(&text, message_field(message, "text"));
-    size_t allowed = observer->cut ? 0 : OBSERVER_MAX_TEXT - observer->size;
+    size_t allowed = listener->cut ? 0 : LISTENER_MAX_TEXT - listener->size;
     struct bytes head = utf8_head(buffer_view(&text), allowed);
     size_t kept = 0;
-    while (kept < head.size && observer->lines < OBSERVER_MAX_LINES)
-        observer->lines += head.data[kept++] == '\n';
-    observer->size += kept;
-    observer->cut += text.size - kept;
+    while (kept < head.size && listener->lines < LISTENER_MAX_LINES)
+        listener->lines += head.data[kept++] == '\n';
+    listener->size += kept;
+    listener->cut += text.size - kept;
 
     if (kept == text.size) {
-        collector_add(observer->collector, message);
+        collector_add(listener->collector, message);
     } else if (kept) {
         AUTO_BUFFER struct buffer quoted = {0};
         scan_quote(&quoted, bytes_first(head, kept));
         AUTO_MESSAGE struct message *shorter =
             message_with_member(message, PART_CONTENT, "text", buffer_view(&quoted));
-        collector_add(observer->collector, shorter);
+        collector_add(listener->collector, shorter);
     }
 }
 
-static void say_what_was_cut(struct observer *observer, const struct message *reply)
+static void say_what_was_cut(struct cell_listener *listener, const struct message *reply)
 {
     double earlier = scan_number(message_extra(reply, "cut"), 0);
     AUTO_MESSAGE struct message *notice = message_makef(
         CHANNEL_IOPUB, "stream", "", NULL,
         "{\"name\":\"stdout\",\"text\":\"\\n[%s more of this cell's output was not kept]\\n\"}",
-        size_text(observer->cut + (uint64_t)earlier).text);
-    collector_add(observer->collector, notice);
+        size_text(listener->cut + (uint64_t)earlier).text);
+    collector_add(listener->collector, notice);
 }
 
-static void keep_error(struct observer *observer, const struct message *message)
+static void keep_error(struct cell_listener *listener, const struct message *message)
 {
     AUTO_FREE char *name = scan_dup(message_field(message, "ename"));
     AUTO_BUFFER struct buffer text = {0};
     scan_string(&text, message_field(message, "evalue"));
-    outputs_add_error(&observer->decisive, name ? name : "",
+    outputs_add_error(&listener->decisive, name ? name : "",
                       utf8_head(buffer_view(&text), MAX_DECISIVE));
-    observer->has_error = true;
+    listener->has_error = true;
 }
 
-static void keep_result(struct observer *observer, const struct message *message)
+static void keep_result(struct cell_listener *listener, const struct message *message)
 {
     AUTO_BUFFER struct buffer text = {0};
     AUTO_BUFFER struct buffer json = {0};
@@ -57,29 +57,29 @@ static void keep_result(struct observer *observer, const struct message *message
     buffer_add_text(&json, "{\"output_type\":\"execute_result\",\"data\":{\"text/plain\":");
     scan_quote(&json, utf8_head(buffer_view(&text), MAX_DECISIVE));
     buffer_add_text(&json, "}}");
-    outputs_add(&observer->decisive, buffer_view(&json));
-    observer->has_result = true;
+    outputs_add(&listener->decisive, buffer_view(&json));
+    listener->has_result = true;
 }
 
-void observer_hear(void *context, const struct message *message)
+void listener_hear(void *context, const struct message *message)
 {
-    struct observer *observer = context;
+    struct cell_listener *listener = context;
     bool reply = message_is(message, "execute_reply");
     if (message_is(message, "stream")) {
-        pass_stream(observer, message);
+        pass_stream(listener, message);
         return;
     }
-    if (reply && observer->cut)
-        say_what_was_cut(observer, message);
-    if (!observer->has_error && (message_is(message, "error") ||
+    if (reply && listener->cut)
+        say_what_was_cut(listener, message);
+    if (!listener->has_error && (message_is(message, "error") ||
                                  (reply && scan_equals(message_field(message, "status"), "error"))))
-        keep_error(observer, message);
-    if (!observer->has_result && message_is(message, "execute_result"))
-        keep_result(observer, message);
-    collector_add(observer->collector, message);
+        keep_error(listener, message);
+    if (!listener->has_result && message_is(message, "execute_result"))
+        keep_result(listener, message);
+    collector_add(listener->collector, message);
 }
 
-void observer_free(struct observer *observer)
+void listener_free(struct cell_listener *listener)
 {
-    outputs_clear(&observer->decisive);
+    outputs_clear(&listener->decisive);
 }

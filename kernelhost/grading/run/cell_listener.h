@@ -7,18 +7,18 @@
 #include "kernelhost/session/blocking_client.h"
 #include "notebooks/collector.h"
 
-#define OBSERVER_MAX_LINES 1000 /* of a cell's streams, as in nbgrader */
-#define OBSERVER_MAX_TEXT (100 * KIB)
+#define LISTENER_MAX_LINES 1000 /* of a cell's streams, as in nbgrader */
+#define LISTENER_MAX_TEXT (100 * KIB)
 
 /* Starts zeroed but for the collector. */
-struct observer {
+struct cell_listener {
     struct collector *collector;
     struct outputs decisive; /* the first error and the first result, as short plain text */
     bool has_error, has_result;
     size_t lines, size, cut;
 };
 
-#define AUTO_OBSERVER AUTO(observer_free)
+#define AUTO_LISTENER AUTO(listener_free)
 
-client_listener observer_hear;
-void observer_free(struct observer *observer);
+client_listener listener_hear;
+void listener_free(struct cell_listener *listener);

@@ -4,10 +4,10 @@ struct job *job_new(enum job_kind kind, struct result *result)
 {
     struct job *job = xmalloc(sizeof(*job));
     *job = (struct job){kind, result, .folder = -1, .workspace = -1};
-    job->products = xcalloc(result->assignment->count, sizeof(*job->products));
+    job->output_files = xcalloc(result->assignment->count, sizeof(*job->output_files));
     for (size_t i = 0; i < result->assignment->count; i++)
-        for (enum product product = 0; product < PRODUCT_COUNT; product++)
-            job->products[i][product] = -1;
+        for (enum output_file output = 0; output < OUTPUT_COUNT; output++)
+            job->output_files[i][output] = -1;
     return job;
 }
 
@@ -17,12 +17,12 @@ void job_free(struct job **variable)
     if (!job)
         return;
     for (size_t i = 0; i < job->result->assignment->count; i++)
-        for (enum product product = 0; product < PRODUCT_COUNT; product++)
-            close_fd(&job->products[i][product]);
+        for (enum output_file output = 0; output < OUTPUT_COUNT; output++)
+            close_fd(&job->output_files[i][output]);
     close_fd(&job->folder);
     close_fd(&job->workspace);
     files_free(&job->files);
     result_destroy(&job->result);
-    free(job->products);
+    free(job->output_files);
     free(job);
 }

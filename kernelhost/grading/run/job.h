@@ -19,10 +19,10 @@ enum job_kind {
     JOB_FEEDBACK, /* nothing runs: new pages from the autograded notebooks, after marks changed */
 };
 
-enum product {
-    PRODUCT_NOTEBOOK,
-    PRODUCT_FEEDBACK,
-    PRODUCT_COUNT,
+enum output_file {
+    OUTPUT_NOTEBOOK,
+    OUTPUT_FEEDBACK,
+    OUTPUT_COUNT,
 };
 
 struct job {
@@ -33,8 +33,8 @@ struct job {
     struct files files;             /* of that folder */
 
     /* Filled in by the pool. */
-    int (*products)[PRODUCT_COUNT]; /* for each sheet, files in memory, or -1 */
-    int workspace;                  /* as the last notebook left it, or -1 */
+    int (*output_files)[OUTPUT_COUNT]; /* for each sheet, files in memory, or -1 */
+    int workspace;                     /* as the last notebook left it, or -1 */
 };
 
 #define AUTO_JOB AUTO(job_free)
@@ -47,11 +47,11 @@ void job_free(struct job **job);
 struct request {
     enum {
         REQUEST_SESSION, /* answered by a struct error, with a socket attached unless it failed */
-        REQUEST_PRODUCT, /* comes with the file */
+        REQUEST_OUTPUT,  /* comes with the file */
         REQUEST_FINISH,  /* comes with a file that holds the record */
     } kind;
     uint32_t sheet;
-    enum product product;
+    enum output_file output;
 };
 
 /* In a process forked for the job. */

@@ -25,11 +25,11 @@ static bool reveals(const struct assignment *assignment, const char *shown)
     return false;
 }
 
-static int check_hidden(const struct assignment *assignment, const struct recipe *recipe,
-                        struct error *err)
+static int check_hidden(const struct assignment *assignment,
+                        const struct resolved_profile *resolved, struct error *err)
 {
-    for (size_t i = 0; i < recipe->profile->dataset_count; i++) {
-        const struct dataset *dataset = &recipe->profile->datasets[i];
+    for (size_t i = 0; i < resolved->profile->dataset_count; i++) {
+        const struct dataset *dataset = &resolved->profile->datasets[i];
         if (reveals(assignment, dataset->path))
             return error_usage(err,
                                "dataset \"%s\" would let students read solutions, grades or each "
@@ -37,7 +37,8 @@ static int check_hidden(const struct assignment *assignment, const struct recipe
                                dataset->name);
     }
     const char *shown = path_is_system(assignment->course->path) ? "a system folder" : NULL;
-    const struct strings *lists[] = {&recipe->installation.folders, &recipe->installation.sources};
+    const struct strings *lists[] = {&resolved->installation.folders,
+                                     &resolved->installation.sources};
     for (size_t list = 0; list < COUNT_OF(lists); list++)
         for (size_t i = 0; i < lists[list]->count; i++)
             if (reveals(assignment, lists[list]->items[i]))
@@ -64,7 +65,7 @@ static char *choose_kernel(const struct master *master, const struct profile *pr
 int kernels_resolve(struct kernels *kernels, const struct assignment *assignment,
                     const struct profile *profile, struct error *err)
 {
-    kernels->recipes = xcalloc(assignment->count, sizeof(*kernels->recipes));
+    kernels->resolved = xcalloc(assignment->count, sizeof(*kernels->resolved));
     kernels->profiles = xcalloc(assignment->count, sizeof(*kernels->profiles));
     kernels->of_master = xcalloc(assignment->count, sizeof(*kernels->of_master));
     for (size_t m = 0; m < assignment->count; m++) {
@@ -81,8 +82,8 @@ int kernels_resolve(struct kernels *kernels, const struct assignment *assignment
         *variant = *profile;
         variant->python = kernel ? NULL : profile->python;
         variant->kernel = TAKE(kernel);
-        kernels->recipes[at] = recipe_new(variant, err);
-        if (!kernels->recipes[at] || check_hidden(assignment, kernels->recipes[at], err) < 0)
+        kernels->resolved[at] = profile_resolve(variant, err);
+        if (!kernels->resolved[at] || check_hidden(assignment, kernels->resolved[at], err) < 0)
             return -1;
     }
     return 0;
@@ -91,10 +92,10 @@ int kernels_resolve(struct kernels *kernels, const struct assignment *assignment
 void kernels_free(struct kernels *kernels)
 {
     for (size_t i = 0; i < kernels->count; i++) {
-        recipe_free(&kernels->recipes[i]);
+        resolved_profile_free(&kernels->resolved[i]);
         free(kernels->profiles[i].kernel);
     }
-    free(kernels->recipes);
+    free(kernels->resolved);
     free(kernels->profiles);
     free(kernels->of_master);
     *kernels = (struct kernels){0};
@@ -131,7 +132,7 @@ void kernels_digest(const struct kernels *kernels, struct hasher *hash)
     const struct profile *profile = &kernels->profiles[0];
     const struct quota *quota = &profile->quota;
     for (size_t i = 0; i < kernels->count; i++)
-        digest_list(hash, &kernels->recipes[i]->argv);
+        digest_list(hash, &kernels->resolved[i]->argv);
     hasher_addf(hash, "%" PRIu64 " %g %" PRIu64 " %" PRIu64 " %g %d %" PRIu64 " %s", quota->memory,
                 quota->cpus, quota->pids, quota->disk, profile->timeout, profile->seeded,
                 profile->seed, profile->policy ? profile->policy : "");

@@ -6,10 +6,10 @@
 
 /* Starts zeroed. */
 struct kernels {
-    struct recipe **recipes;
-    struct profile *profiles; /* for each recipe: the caller's, but for the kernel */
+    struct resolved_profile **resolved;
+    struct profile *profiles; /* for each resolved profile: the caller's, but for the kernel */
     size_t count;
-    uint32_t *of_master; /* an index into `recipes` */
+    uint32_t *of_master; /* an index into `resolved profiles` */
 };
 
 /*

@@ -66,7 +66,7 @@ struct pool *pool_new(const struct kernels *kernels, size_t size, struct error *
                           .slots = xcalloc(size, sizeof(struct slot))};
     if (make_root(pool, err) < 0 ||
         !(pool->launcher =
-              launcher_start(kernels->recipes, kernels->count, pool->root.path, err)) ||
+              launcher_start(kernels->resolved, kernels->count, pool->root.path, err)) ||
         catch_signals(pool, err) < 0)
         return NULL;
     return TAKE(pool);
@@ -92,7 +92,7 @@ static int inherit_files(const struct pool *pool, struct uuid session, int works
     AUTO_FILES struct files files = {0};
     AUTO_CLOSE int earlier = open_workspace(pool, session, err);
     struct file_limits limits = {.size = 4 * GIB}; /* a sparse file could claim any size */
-    if (earlier < 0 || files_survey(earlier, limits, &files, err) < 0)
+    if (earlier < 0 || files_scan(earlier, limits, &files, err) < 0)
         return -1;
     strings_extend(&files.others, &files.notebooks);
     struct error only_that_file_is_lost;
@@ -153,8 +153,8 @@ static void take_record(struct slot *slot, int fd)
     struct result *result = slot->job->result;
     struct result before = *result;
     AUTO_BUFFER struct buffer record = {0};
-    slot->reported = file_read_fd(fd, RECORD_MAX_SIZE, &record) == 0 &&
-                     record_decode(result, buffer_view(&record));
+    slot->reported = file_read_fd(fd, RUN_RECORD_MAX_SIZE, &record) == 0 &&
+                     run_record_decode(result, buffer_view(&record));
     result->inputs = before.inputs;
     result->timestamp = before.timestamp;
 }
@@ -165,7 +165,7 @@ static bool serve(struct pool *pool, struct slot *slot)
     struct request request;
     AUTO(descriptors_close) struct descriptors files = {0};
     if (packet_receive(slot->socket, &request, sizeof(request), &files) != sizeof(request) ||
-        request.sheet >= slot->job->result->assignment->count || request.product >= PRODUCT_COUNT ||
+        request.sheet >= slot->job->result->assignment->count || request.output >= OUTPUT_COUNT ||
         files.count != (request.kind != REQUEST_SESSION))
         return false;
 
@@ -175,10 +175,10 @@ static bool serve(struct pool *pool, struct slot *slot)
         return packet_send(slot->socket, &err, sizeof(err),
                            &(struct descriptors){{socket}, socket >= 0}) == 0;
     }
-    if (request.kind == REQUEST_PRODUCT) {
-        int *product = &slot->job->products[request.sheet][request.product];
-        close_fd(product);
-        *product = files.fds[--files.count];
+    if (request.kind == REQUEST_OUTPUT) {
+        int *output = &slot->job->output_files[request.sheet][request.output];
+        close_fd(output);
+        *output = files.fds[--files.count];
         return true;
     }
     take_record(slot, files.fds[0]);

@@ -11,22 +11,22 @@
 
 #define MAX_OUTPUTS (32 * MIB) /* of one notebook */
 #define STOP_MILLISECONDS 10000
-#define WITNESS "__kernelhost_witness__"
-#define WITNESS_PREFIX "witness:"
-#define ARM BYTES("{\"w\":\"" WITNESS ".arm()\"}")
-#define REPORT BYTES("{\"w\":\"" WITNESS ".report()\"}")
+#define MONITOR "__kernelhost_monitor__"
+#define MONITOR_PREFIX "monitor:"
+#define ARM BYTES("{\"w\":\"" MONITOR ".arm()\"}")
+#define REPORT BYTES("{\"w\":\"" MONITOR ".report()\"}")
 
 struct runner {
     const struct run *run;
     struct repaired *repaired;
-    struct sheet *sheet;
+    struct notebook_result *sheet;
     struct collector *collector;
     bool *survived; /* for each cell: it ran and the session lived, so a new one replays it */
 
     struct client *client; /* NULL between sessions */
     int socket;            /* a second handle on the client's, to see the session end */
     bool python;
-    bool witnessed;
+    bool monitored;
     double deadline;
 };
 
@@ -81,14 +81,14 @@ static struct step take_step(struct runner *runner, struct execution execution)
     return step;
 }
 
-/* Appends what the witness said in a reply, and returns whether it was the witness. */
-static bool hear_witness(const struct message *reply, struct buffer *word)
+/* Appends what the monitor said in a reply, and returns whether it was the monitor. */
+static bool hear_monitor(const struct message *reply, struct buffer *word)
 {
     struct bytes answer = scan_get(message_field(reply, "user_expressions"), "w");
     scan_string(word, scan_get(scan_get(answer, "data"), "text/plain"));
-    if (!bytes_start_with(buffer_view(word), WITNESS_PREFIX))
+    if (!bytes_start_with(buffer_view(word), MONITOR_PREFIX))
         return false;
-    buffer_drop_front(word, strlen(WITNESS_PREFIX));
+    buffer_drop_front(word, strlen(MONITOR_PREFIX));
     return true;
 }
 
@@ -110,7 +110,7 @@ static void add_installation(struct buffer *expressions)
     AUTO_BUFFER struct buffer python = {0};
     buffer_add_text(&python, "exec(");
     scan_quote(&python, asset_get("kernelhost/grading/run/test_monitor.py"));
-    buffer_add_text(&python, ", {'__name__': 'witness'}) or " WITNESS ".report()");
+    buffer_add_text(&python, ", {'__name__': 'monitor'}) or " MONITOR ".report()");
     buffer_add_text(expressions, "{\"w\":");
     scan_quote(expressions, buffer_view(&python));
     buffer_add_char(expressions, '}');
@@ -142,7 +142,7 @@ static int start_session(struct runner *runner, struct error *err)
             err, (enum error_kind)scan_number(message_extra(reply, "start_failure"), ERROR_FAILED));
     }
     AUTO_BUFFER struct buffer word = {0};
-    runner->witnessed = hear_witness(reply, &word);
+    runner->monitored = hear_monitor(reply, &word);
     return 0;
 }
 
@@ -172,7 +172,7 @@ static int catch_up(struct runner *runner, size_t next, struct error *err)
                 continue;
             AUTO_FREE char *name = cell_name(runner, i);
             if (!out_of_time(runner))
-                notes_add(&runner->sheet->notes, CONCERN_IF_POINTS_LOST,
+                notes_add(&runner->sheet->notes, SEVERITY_IF_POINTS_LOST,
                           "%s %s when it was run again, and was left out from then on.", name,
                           outcome_phrase(step.ending));
             runner->survived[i] = false;
@@ -198,9 +198,9 @@ static struct evidence gather_evidence(const struct runner *runner, const struct
 {
     struct evidence evidence = {step->ending};
     AUTO_BUFFER struct buffer word = {0};
-    if (!runner->witnessed) {
+    if (!runner->monitored) {
         evidence_read_outputs(&evidence, decisive);
-    } else if (step->reply && hear_witness(step->reply, &word) && word.size) {
+    } else if (step->reply && hear_monitor(step->reply, &word) && word.size) {
         /* In IPython, a semicolon at the end says that the value is not meant to be seen. */
         struct bytes code = bytes_trim(buffer_view(&cell->source));
         bool quiet = code.size && code.data[code.size - 1] == ';';
@@ -215,8 +215,8 @@ static void mark_test(struct runner *runner, size_t index, const struct step *st
     const struct cell *cell = runner->repaired->notebook->cells[index];
     const struct origin *origin = &runner->repaired->origins[index];
     const struct role *role = &origin->master->role;
-    const struct sheet *reference = runner->run->reference;
-    struct mark *mark = sheet_find(runner->sheet, role->id);
+    const struct notebook_result *reference = runner->run->reference;
+    struct cell_score *mark = sheet_find(runner->sheet, role->id);
     struct evidence evidence = gather_evidence(runner, cell, step, decisive);
 
     mark->value = step->ending == OUTCOME_PASSED ? evidence.value : VALUE_UNKNOWN;
@@ -229,20 +229,20 @@ static void mark_test(struct runner *runner, size_t index, const struct step *st
     describe_error(mark->detail, decisive);
     if (mark->nbgrader.outcome == OUTCOME_UNREADABLE)
         result_set_text(runner->sheet->nbgrader_failure, "%s", mark->nbgrader.cause);
-    if (origin->clue != CLUE_METADATA)
+    if (origin->matched_by != MATCH_BY_METADATA)
         mark->nbgrader = (struct score){
             OUTCOME_UNRUN, 0, "it gives 0 for a test that was deleted or lost its metadata"};
 }
 
 static void note_mishap(struct runner *runner, size_t index, const struct step *step)
 {
-    struct sheet *sheet = runner->sheet;
+    struct notebook_result *sheet = runner->sheet;
     const struct master_cell *master = runner->repaired->origins[index].master;
     AUTO_FREE char *name = cell_name(runner, index);
 
     /* A test that hangs has cost its own points; any other cell may have cost some later. */
     notes_add(&sheet->notes,
-              master && role_is_test(&master->role) ? CONCERN_NONE : CONCERN_IF_POINTS_LOST,
+              master && role_is_test(&master->role) ? SEVERITY_NONE : SEVERITY_IF_POINTS_LOST,
               "%s %s. Grading went on without it, in a fresh kernel.", name,
               outcome_phrase(step->ending));
     if (!step->reply ||
@@ -256,13 +256,13 @@ static void run_cell(struct runner *runner, size_t index)
     struct cell *cell = runner->repaired->notebook->cells[index];
     const struct master_cell *master = runner->repaired->origins[index].master;
     bool test = master && role_is_test(&master->role);
-    AUTO_OBSERVER struct observer observer = {runner->collector};
-    struct execution execution = {buffer_view(&cell->source), .listener = observer_hear,
-                                  .context = &observer};
+    AUTO_LISTENER struct cell_listener listener = {runner->collector};
+    struct execution execution = {buffer_view(&cell->source), .listener = listener_hear,
+                                  .context = &listener};
     AUTO_STEP struct step step = {0};
 
     collector_begin(runner->collector, cell);
-    if (test && runner->witnessed) {
+    if (test && runner->monitored) {
         step = take_step(runner, (struct execution){BYTES(""), .silent = true, .expressions = ARM});
         execution.expressions = REPORT;
         if (!bytes_trim(execution.code).size)
@@ -274,9 +274,9 @@ static void run_cell(struct runner *runner, size_t index)
     }
 
     if (test)
-        mark_test(runner, index, &step, &observer.decisive);
+        mark_test(runner, index, &step, &listener.decisive);
     else if (!(master && master->role.solution) && !runner->sheet->setup_error[0])
-        describe_error(runner->sheet->setup_error, &observer.decisive);
+        describe_error(runner->sheet->setup_error, &listener.decisive);
     runner->survived[index] = !step.fatal && step.ending != OUTCOME_TIMEOUT;
     if (step.fatal) {
         note_mishap(runner, index, &step);
@@ -306,7 +306,7 @@ static int run_cells(struct runner *runner, struct error *err)
             return -1;
         if (out_of_time(runner) || !runner->client) {
             AUTO_FREE char *name = cell_name(runner, i);
-            notes_add(&runner->sheet->notes, CONCERN_ALWAYS,
+            notes_add(&runner->sheet->notes, SEVERITY_ALWAYS,
                       "%s and what follows did not run: the submission had used up its %s.", name,
                       duration_text(runner->run->time_limit).text);
             break;
@@ -318,13 +318,13 @@ static int run_cells(struct runner *runner, struct error *err)
 }
 
 /* An answer whose cell was lost may be somewhere else, so only an untouched one is no response. */
-static void mark_answers(const struct repaired *repaired, struct sheet *sheet)
+static void mark_answers(const struct repaired *repaired, struct notebook_result *sheet)
 {
     for (size_t i = 0; i < repaired->notebook->count; i++) {
         const struct master_cell *master = repaired->origins[i].master;
         if (!master || !(master->role.solution || master->role.task))
             continue;
-        bool untouched = master->role.solution && repaired->origins[i].clue &&
+        bool untouched = master->role.solution && repaired->origins[i].matched_by &&
                          same_text(buffer_view(&repaired->notebook->cells[i]->source),
                                    buffer_view(&master->released));
         sheet_find(sheet, master->role.id)->score.outcome =
@@ -332,7 +332,7 @@ static void mark_answers(const struct repaired *repaired, struct sheet *sheet)
     }
 }
 
-int run_notebook(const struct run *run, struct repaired *repaired, struct sheet *sheet,
+int run_notebook(const struct run *run, struct repaired *repaired, struct notebook_result *sheet,
                  struct error *err)
 {
     AUTO_FREE char *language = notebook_language(sheet->master->notebook);

@@ -16,9 +16,9 @@ struct run {
     double time_limit; /* for the whole submission */
     double *time_left; /* of that; the run takes off what it uses after its first kernel starts */
     bool strict;       /* nbgrader's rules decide the scores */
-    const struct sheet *reference; /* how the instructor's solution fared, or NULL */
+    const struct notebook_result *reference; /* how the instructor's solution fared, or NULL */
 };
 
 /* Fails only if no session can be started. */
-int run_notebook(const struct run *run, struct repaired *repaired, struct sheet *sheet,
+int run_notebook(const struct run *run, struct repaired *repaired, struct notebook_result *sheet,
                  struct error *err);

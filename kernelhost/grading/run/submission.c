@@ -49,14 +49,14 @@ static struct digest look_over(struct job *job, struct digest rules, struct note
     AUTO_HASHER struct hasher hash = {0};
     job->result->timestamp = NAN;
     job->folder = open_stage(job->result, "submitted");
-    if (job->folder >= 0 && files_survey(job->folder, HANDED_IN, &job->files, &err) == 0 &&
+    if (job->folder >= 0 && files_scan(job->folder, HANDED_IN, &job->files, &err) == 0 &&
         read_timestamp(job->folder, &job->result->timestamp, &err) < 0)
-        notes_add(notes, CONCERN_ALWAYS, TIMESTAMP_FILE " was ignored: %s.", err.text);
+        notes_add(notes, SEVERITY_ALWAYS, TIMESTAMP_FILE " was ignored: %s.", err.text);
     if (job->files.links)
-        notes_add(notes, CONCERN_IF_POINTS_LOST, "Links and special files were left out: %zu.",
+        notes_add(notes, SEVERITY_IF_POINTS_LOST, "Links and special files were left out: %zu.",
                   job->files.links);
     if (job->files.left_out)
-        notes_add(notes, CONCERN_IF_POINTS_LOST,
+        notes_add(notes, SEVERITY_IF_POINTS_LOST,
                   "Files past the limit of %zu, or of %s in all, were left out: %zu.",
                   HANDED_IN.count, size_text(HANDED_IN.size).text, job->files.left_out);
     hasher_addf(&hash, "%s %d %zu", rules.text, job->folder >= 0, notes->count);
@@ -70,17 +70,18 @@ static struct digest digest_presentation(const struct result *result)
     AUTO_HASHER struct hasher hash = {0};
     hasher_addf(&hash, "%g %g", result->extension, result_seconds_late(result));
     for (size_t i = 0; i < result->assignment->count; i++) {
-        const struct sheet *sheet = &result->sheets[i];
+        const struct notebook_result *sheet = &result->sheets[i];
         hasher_addf(&hash, "%a", sheet->penalty);
-        for (const struct mark *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++)
+        for (const struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count;
+             mark++)
             hasher_addf(&hash, "%a %a %s", mark->manual, mark->extra,
                         mark->comment ? mark->comment : "");
     }
     return hasher_finish(&hash);
 }
 
-static bool has_file(const struct result *result, const char *stage, const struct sheet *sheet,
-                     const char *extension)
+static bool has_file(const struct result *result, const char *stage,
+                     const struct notebook_result *sheet, const char *extension)
 {
     AUTO_FREE char *folder = stage_path(result, stage);
     AUTO_FREE char *path = xasprintf("%s/%s%s", folder, sheet->master->name, extension);
@@ -91,10 +92,11 @@ static bool has_file(const struct result *result, const char *stage, const struc
 static bool results_intact(const struct result *result)
 {
     for (size_t i = 0; i < result->assignment->count && !result->problem[0]; i++) {
-        const struct sheet *sheet = &result->sheets[i];
+        const struct notebook_result *sheet = &result->sheets[i];
         if (sheet->state == SHEET_GRADED && !has_file(result, "autograded", sheet, ".ipynb"))
             return false;
-        for (const struct mark *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++)
+        for (const struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count;
+             mark++)
             if (role_is_test(&mark->cell->role) &&
                 !(fabs(mark->stored - mark_automatic(sheet, mark)) < 1e-9))
                 return false;
@@ -119,7 +121,7 @@ static void turn_to_feedback(struct job *job)
     job->files = (struct files){0};
     job->folder = open_stage(job->result, "autograded");
     if (job->folder >= 0)
-        files_survey(job->folder, KEPT, &job->files, &ignored);
+        files_scan(job->folder, KEPT, &job->files, &ignored);
 }
 
 int submission_plan(const struct assignment *assignment, const char *student, struct digest rules,
@@ -154,18 +156,18 @@ int submission_plan(const struct assignment *assignment, const char *student, st
     return 0;
 }
 
-static int write_products(const struct job *job, int folder, enum product product,
-                          const char *extension, struct error *err)
+static int write_output_files(const struct job *job, int folder, enum output_file output,
+                              const char *extension, struct error *err)
 {
     const struct assignment *assignment = job->result->assignment;
     for (size_t i = 0; i < assignment->count; i++) {
-        if (job->products[i][product] < 0)
+        if (job->output_files[i][output] < 0)
             continue;
         AUTO_FREE char *name = xasprintf("%s%s", assignment->masters[i]->name, extension);
         AUTO_CLOSE int fd = files_create(folder, name, assignment->course->owner, err);
         if (fd < 0)
             return -1;
-        if (files_pour(job->products[i][product], fd) < 0)
+        if (files_pour(job->output_files[i][output], fd) < 0)
             return error_system(err, "cannot write %s", name);
     }
     return 0;
@@ -191,14 +193,14 @@ static void keep_workspace(const struct job *job, int folder)
 {
     AUTO_FILES struct files files = {0};
     struct error ignored;
-    if (job->workspace < 0 || files_survey(job->workspace, KEPT, &files, &ignored) < 0)
+    if (job->workspace < 0 || files_scan(job->workspace, KEPT, &files, &ignored) < 0)
         return;
     for (size_t i = 0; i < files.others.count; i++)
         if (!is_reserved(files.others.items[i]))
             files_copy(job->workspace, folder, files.others.items[i], true,
                        job->result->assignment->course->owner, &ignored);
     if (files.left_out)
-        notes_add(&job->result->sheets[0].notes, CONCERN_NONE,
+        notes_add(&job->result->sheets[0].notes, SEVERITY_NONE,
                   "Files past %s in all were not kept in autograded/: %zu.",
                   size_text(KEPT.size).text, files.left_out);
 }
@@ -211,7 +213,7 @@ int submission_store(struct job *job, struct error *err)
     if (ran) {
         AUTO_FREE char *path = stage_path(result, "autograded");
         AUTO_CLOSE int folder = course_make_folder(course, path, true, err);
-        if (folder < 0 || write_products(job, folder, PRODUCT_NOTEBOOK, ".ipynb", err) < 0)
+        if (folder < 0 || write_output_files(job, folder, OUTPUT_NOTEBOOK, ".ipynb", err) < 0)
             return error_wrap(err, "%s", path);
         keep_workspace(job, folder);
         if (!result->problem[0])
@@ -219,7 +221,7 @@ int submission_store(struct job *job, struct error *err)
     }
     AUTO_FREE char *path = stage_path(result, "feedback");
     AUTO_CLOSE int folder = course_make_folder(course, path, ran, err);
-    if (folder < 0 || write_products(job, folder, PRODUCT_FEEDBACK, ".html", err) < 0)
+    if (folder < 0 || write_output_files(job, folder, OUTPUT_FEEDBACK, ".html", err) < 0)
         return error_wrap(err, "%s", path);
     copy_timestamp(job, folder);
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from IPython.core.getipython import get_ipython
 
-NAME = "__kernelhost_witness__"
+NAME = "__kernelhost_monitor__"
 
 
 class Word:
@@ -24,7 +24,7 @@ class Word:
         self.text = text
 
     def __repr__(self) -> str:
-        return f"witness:{self.text}"
+        return f"monitor:{self.text}"
 
 
 def describe(value: Any) -> str:
@@ -42,7 +42,7 @@ def describe(value: Any) -> str:
     return "other"
 
 
-class Witness:
+class Monitor:
     def __init__(self, shell: Any) -> None:
         self.shell = shell
         self.places = [
@@ -93,4 +93,4 @@ class Witness:
         return Word(self.seen)
 
 
-setattr(builtins, NAME, Witness(get_ipython()))
+setattr(builtins, NAME, Monitor(get_ipython()))

@@ -45,7 +45,7 @@ static void hand_in(const struct worker *worker, struct request request, struct 
     buffer_free(content);
 }
 
-static struct notebook *fetch(struct worker *worker, struct sheet *sheet)
+static struct notebook *fetch(struct worker *worker, struct notebook_result *sheet)
 {
     struct result *result = worker->job->result;
     if (worker->job->kind == JOB_BLANK)
@@ -61,12 +61,12 @@ static struct notebook *fetch(struct worker *worker, struct sheet *sheet)
     sheet->state = SHEET_MISSING;
     for (size_t m = 0; m < sheet->count; m++)
         sheet->marks[m].score.outcome = OUTCOME_NO_RESPONSE;
-    notes_add(&sheet->notes, CONCERN_ALWAYS, "%s, so it scores 0.", err.text);
+    notes_add(&sheet->notes, SEVERITY_ALWAYS, "%s, so it scores 0.", err.text);
     return NULL;
 }
 
 /* Returns the notebook as it ran, if it did. */
-static struct notebook *grade_sheet(struct worker *worker, struct sheet *sheet)
+static struct notebook *grade_sheet(struct worker *worker, struct notebook_result *sheet)
 {
     struct job *job = worker->job;
     const struct settings *settings = &job->result->assignment->settings;
@@ -111,9 +111,9 @@ static void refuse_if_empty(struct result *result)
     result_refuse(result, "no notebook of this assignment was handed in");
 }
 
-static struct notebook *reread(const struct worker *worker, const struct sheet *sheet)
+static struct notebook *reread(const struct worker *worker, const struct notebook_result *sheet)
 {
-    struct sheet scratch = {sheet->master};
+    struct notebook_result scratch = {sheet->master};
     struct error ignored;
     struct notebook *notebook =
         find_notebook(&worker->candidates, worker->job->result->assignment, &scratch, &ignored);
@@ -130,7 +130,7 @@ static void work(struct worker *worker)
     AUTO_BUFFER struct buffer out = {0};
 
     for (worker->sheet = 0; worker->sheet < count; worker->sheet++) {
-        struct sheet *sheet = &result->sheets[worker->sheet];
+        struct notebook_result *sheet = &result->sheets[worker->sheet];
         notebooks[worker->sheet] =
             job->kind == JOB_FEEDBACK ? reread(worker, sheet) : grade_sheet(worker, sheet);
     }
@@ -141,15 +141,15 @@ static void work(struct worker *worker)
         AUTO_NOTEBOOK struct notebook *notebook = notebooks[worker->sheet];
         if (job->kind == JOB_STUDENT && notebook) {
             notebook_write(&out, notebook);
-            hand_in(worker, (struct request){REQUEST_PRODUCT, .product = PRODUCT_NOTEBOOK}, &out);
+            hand_in(worker, (struct request){REQUEST_OUTPUT, .output = OUTPUT_NOTEBOOK}, &out);
         }
         if (job->kind == JOB_STUDENT || job->kind == JOB_FEEDBACK) {
             feedback_page(&out, result, &result->sheets[worker->sheet], notebook);
-            hand_in(worker, (struct request){REQUEST_PRODUCT, .product = PRODUCT_FEEDBACK}, &out);
+            hand_in(worker, (struct request){REQUEST_OUTPUT, .output = OUTPUT_FEEDBACK}, &out);
         }
     }
     worker->sheet = 0;
-    record_encode(&out, result);
+    run_record_encode(&out, result);
     hand_in(worker, (struct request){REQUEST_FINISH}, &out);
 }
 

@@ -21,18 +21,19 @@ static int complain(int output, struct error *err)
     return error_usage(err, "%s", last.size ? last.data : "it failed without saying why");
 }
 
-static int run_in_jail(struct sandbox *sandbox, const struct recipe *recipe, struct error *err)
+static int run_in_jail(struct sandbox *sandbox, const struct resolved_profile *resolved,
+                       struct error *err)
 {
     /* Of the profile, only the limits bear on the question. */
     struct profile bare = {0};
-    struct recipe alone = *recipe;
+    struct resolved_profile alone = *resolved;
     alone.profile = &bare;
-    struct placement placement = {.quota = recipe->profile->quota};
+    struct session_mounts mounts = {.quota = resolved->profile->quota};
     AUTO(jail_plan_free) struct jail_plan plan = {0};
-    if (recipe_plan(&alone, &placement, &plan, err) < 0)
+    if (plan_jail(&alone, &mounts, &plan, err) < 0)
         return -1;
     strings_free(&plan.argv);
-    strings_add(&plan.argv, recipe->installation.program);
+    strings_add(&plan.argv, resolved->installation.program);
     strings_add(&plan.argv, "-c");
     strings_add(&plan.argv, "import ipykernel");
 
@@ -52,17 +53,17 @@ static int run_in_jail(struct sandbox *sandbox, const struct recipe *recipe, str
 }
 
 /* In a child, because opening a sandbox moves an ordinary user's process into new namespaces. */
-static _Noreturn void probe(const struct recipe *recipe, int report)
+static _Noreturn void probe(const struct resolved_profile *resolved, int report)
 {
     struct error err = {0};
-    struct sandbox *sandbox = sandbox_open(recipe->profile->cgroup, &err);
-    if (sandbox && run_in_jail(sandbox, recipe, &err) == 0)
+    struct sandbox *sandbox = sandbox_open(resolved->profile->cgroup, &err);
+    if (sandbox && run_in_jail(sandbox, resolved, &err) == 0)
         err.kind = 0;
     sandbox_close(&sandbox);
     _exit(file_write_fd(report, (struct bytes){(const char *)&err, sizeof err}) < 0);
 }
 
-int probe_ipykernel(const struct recipe *recipe, struct error *err)
+int probe_ipykernel(const struct resolved_profile *resolved, struct error *err)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
@@ -70,7 +71,7 @@ int probe_ipykernel(const struct recipe *recipe, struct error *err)
     AUTO_CLOSE int report = ends[0];
     pid_t child = fork();
     if (child == 0)
-        probe(recipe, ends[1]);
+        probe(resolved, ends[1]);
     close_fd(&ends[1]);
     if (child < 0)
         return error_system(err, "cannot start a process");

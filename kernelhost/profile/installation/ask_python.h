@@ -3,5 +3,5 @@
 
 #include "kernelhost/profile/plan/resolved_profile.h"
 
-/* Fails, with what Python said, unless the recipe's interpreter can find ipykernel. */
-int probe_ipykernel(const struct recipe *recipe, struct error *err);
+/* Fails, with what Python said, unless the resolved profile's interpreter can find ipykernel. */
+int probe_ipykernel(const struct resolved_profile *resolved, struct error *err);

@@ -85,10 +85,10 @@ static void set_packages(const struct profile *profile, const char *workspace,
         strings_addf(environment, "KERNELHOST_PACKAGES=%s/" PACKAGES_FOLDER, workspace);
 }
 
-void environment_build(const struct recipe *recipe, const struct placement *placement,
+void environment_build(const struct resolved_profile *resolved, const struct session_mounts *mounts,
                        struct strings *environment)
 {
-    set_path(&recipe->installation, environment);
+    set_path(&resolved->installation, environment);
     strings_add(environment, "HOME=" JAIL_HOME);
     strings_add(environment, "USER=user");
     strings_add(environment, "LOGNAME=user");
@@ -98,18 +98,18 @@ void environment_build(const struct recipe *recipe, const struct placement *plac
     strings_add(environment, "XDG_CACHE_HOME=/var/tmp/cache");
     strings_add(environment, "XDG_CONFIG_HOME=/var/tmp/config");
     strings_add(environment, "IPYTHONDIR=/var/tmp/ipython");
-    size_pools(placement->quota, environment);
-    if (recipe->profile->allowed_hosts.count)
-        set_proxy(&recipe->profile->allowed_hosts, environment);
-    set_packages(recipe->profile, placement->target ? placement->target : SERVER_WORKSPACE,
+    size_pools(mounts->quota, environment);
+    if (resolved->profile->allowed_hosts.count)
+        set_proxy(&resolved->profile->allowed_hosts, environment);
+    set_packages(resolved->profile, mounts->target ? mounts->target : SERVER_WORKSPACE,
                  environment);
-    strings_extend(environment, &recipe->installation.environment);
-    for (size_t i = 0; i < recipe->environment.count; i++)
-        set_expanded(environment, recipe->environment.items[i]);
-    if (recipe->profile->seeded) {
-        AUTO_FREE char *seed = xasprintf("%ju", (uintmax_t)recipe->profile->seed);
+    strings_extend(environment, &resolved->installation.environment);
+    for (size_t i = 0; i < resolved->environment.count; i++)
+        set_expanded(environment, resolved->environment.items[i]);
+    if (resolved->profile->seeded) {
+        AUTO_FREE char *seed = xasprintf("%ju", (uintmax_t)resolved->profile->seed);
         variables_set(environment, "PYTHONHASHSEED", seed);
-        if (recipe->engine == ENGINE_BRIDGE) /* the Python engine seeds itself */
+        if (resolved->engine == ENGINE_BRIDGE) /* the Python engine seeds itself */
             variables_set(environment, "KERNELHOST_SEED", seed);
     }
 }

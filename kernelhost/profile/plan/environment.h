@@ -3,5 +3,5 @@
 
 #include "kernelhost/profile/plan/resolved_profile.h"
 
-void environment_build(const struct recipe *recipe, const struct placement *placement,
+void environment_build(const struct resolved_profile *resolved, const struct session_mounts *mounts,
                        struct strings *environment);

@@ -1,4 +1,4 @@
-/* recipe_plan: what one jail of a recipe sees and runs. */
+/* plan_jail: what one jail of a resolved profile sees and runs. */
 #include <sys/stat.h>
 
 #include "base/assets.h"
@@ -11,7 +11,7 @@
 #define INSTALLATION "the kernel's environment"
 
 struct planner {
-    const struct recipe *recipe;
+    const struct resolved_profile *resolved;
     const char *workspace; /* resolved, on the host; NULL if it is scratch space */
     const char *target;
     struct jail_plan *plan;
@@ -136,7 +136,7 @@ static bool seen_as_workspace(const struct planner *planner, const char *path)
 
 static int add_installation(const struct planner *planner, struct error *err)
 {
-    const struct installation *installation = &planner->recipe->installation;
+    const struct installation *installation = &planner->resolved->installation;
     AUTO_STRINGS struct strings paths = {0};
     strings_extend(&paths, &installation->folders);
     strings_extend(&paths, &installation->sources);
@@ -184,7 +184,7 @@ static int protect_policy(const struct planner *planner, const char *command, st
 /* Things that run, or that decide what runs, outside the jail. */
 static int protect_controls(const struct planner *planner, struct error *err)
 {
-    const struct profile *profile = planner->recipe->profile;
+    const struct profile *profile = planner->resolved->profile;
     AUTO_FREE char *program = place_resolve("/proc/self/exe");
     const char *const files[] = {program, profile->config, profile->pin, profile->wheels};
     protect_beneath(planner, "the workspace's settings", ".git .vscode .envrc");
@@ -209,9 +209,9 @@ static void share_home(const struct planner *planner)
     add_mount(plan, "the workspace", planner->workspace, JAIL_HOME)->writable = true;
 }
 
-static void add_guest(const struct recipe *recipe, bool forked, struct jail_plan *plan)
+static void add_guest(const struct resolved_profile *resolved, bool forked, struct jail_plan *plan)
 {
-    bool bridged = recipe->engine == ENGINE_BRIDGE;
+    bool bridged = resolved->engine == ENGINE_BRIDGE;
     for (const struct asset *asset = ASSETS; asset->path; asset++) {
         if (!same(asset->path, "guest/init") && !same(asset->path, "guest/startup.py") &&
             !starts_with(asset->path, bridged ? "guest/bridge" : "guest/python/"))
@@ -225,22 +225,22 @@ static void add_guest(const struct recipe *recipe, bool forked, struct jail_plan
     strings_add(&plan->argv, GUEST_FOLDER "/init");
     strings_add(&plan->argv, forked ? "forked" : bridged ? "bridge" : "python");
     if (bridged)
-        strings_add(&plan->argv, recipe->interrupt_by_message ? "message" : "signal");
+        strings_add(&plan->argv, resolved->interrupt_by_message ? "message" : "signal");
     if (!forked)
-        strings_extend(&plan->argv, &recipe->argv);
+        strings_extend(&plan->argv, &resolved->argv);
 }
 
-int recipe_plan(const struct recipe *recipe, const struct placement *placement,
-                struct jail_plan *plan, struct error *err)
+int plan_jail(const struct resolved_profile *resolved, const struct session_mounts *mounts,
+              struct jail_plan *plan, struct error *err)
 {
-    const struct profile *profile = recipe->profile;
-    AUTO_FREE char *workspace = placement->workspace ? place_resolve(placement->workspace) : NULL;
-    const char *target = placement->target ? placement->target : SERVER_WORKSPACE;
-    struct planner planner = {recipe, workspace, target, plan};
+    const struct profile *profile = resolved->profile;
+    AUTO_FREE char *workspace = mounts->workspace ? place_resolve(mounts->workspace) : NULL;
+    const char *target = mounts->target ? mounts->target : SERVER_WORKSPACE;
+    struct planner planner = {resolved, workspace, target, plan};
     if (same(target, "/"))
         return error_usage(err, "the root folder cannot be a workspace");
     /* Again for each jail, since a server outlives changes to its environment. */
-    if (pin_check(recipe, err) < 0)
+    if (pin_check(resolved, err) < 0)
         return -1;
 
     struct jail_mount *mount = add_mount(plan, "the workspace", workspace, target);
@@ -249,7 +249,7 @@ int recipe_plan(const struct recipe *recipe, const struct placement *placement,
     if (add_installation(&planner, err) < 0)
         return -1;
     for (size_t i = 0; i < profile->dataset_count; i++)
-        if (add_dataset(&planner, &profile->datasets[i], placement->datasets >> i & 1, err) < 0)
+        if (add_dataset(&planner, &profile->datasets[i], mounts->datasets >> i & 1, err) < 0)
             return -1;
     /* A private workspace is no project of the user's: nothing outside acts on its .git. */
     bool is_private = same(target, SERVER_WORKSPACE) && !(workspace && same(workspace, target));
@@ -260,9 +260,9 @@ int recipe_plan(const struct recipe *recipe, const struct placement *placement,
     if (profile->wheels)
         add_mount(plan, "the folder of wheels", profile->wheels, WHEELS_FOLDER)->is_data = true;
 
-    add_guest(recipe, placement->forked, plan);
-    environment_build(recipe, placement, &plan->environment);
+    add_guest(resolved, mounts->forked, plan);
+    environment_build(resolved, mounts, &plan->environment);
     plan->directory = xstrdup(target);
-    plan->quota = placement->quota;
+    plan->quota = mounts->quota;
     return 0;
 }

@@ -10,9 +10,10 @@
 
 #define FALLBACK_PYTHON "/usr/bin/python3"
 
-static int try_python(struct recipe *recipe, const char *program, bool may_probe, struct error *err)
+static int try_python(struct resolved_profile *resolved, const char *program, bool may_probe,
+                      struct error *err)
 {
-    struct installation *python = &recipe->installation;
+    struct installation *python = &resolved->installation;
     installation_free(python);
     if (installation_find(program, python, err) < 0)
         return -1;
@@ -20,7 +21,7 @@ static int try_python(struct recipe *recipe, const char *program, bool may_probe
         return 0;
     if (python->python_version && !may_probe)
         return error_usage(err, "%s has no ipykernel", python->program);
-    if (probe_ipykernel(recipe, err) == 0)
+    if (probe_ipykernel(resolved, err) == 0)
         return 0;
     if (err->kind != ERROR_USAGE)
         return -1;
@@ -31,32 +32,32 @@ static int try_python(struct recipe *recipe, const char *program, bool may_probe
                        python->program, cause.text);
 }
 
-static int choose_python(struct recipe *recipe, struct error *err)
+static int choose_python(struct resolved_profile *resolved, struct error *err)
 {
-    const char *chosen = recipe->profile->python;
+    const char *chosen = resolved->profile->python;
     if (chosen) {
         /* People name an environment as often as the program in it. */
         AUTO_FREE char *inside = xasprintf("%s/bin/python3", chosen);
         bool is_prefix = *chosen == '/' && file_exists(AT_FDCWD, inside);
-        return try_python(recipe, is_prefix ? inside : chosen, true, err);
+        return try_python(resolved, is_prefix ? inside : chosen, true, err);
     }
     AUTO_STRINGS struct strings candidates = {0};
     place_all_on_path("python3", &candidates);
     for (size_t i = 0; i < candidates.count; i++)
-        if (try_python(recipe, candidates.items[i], false, err) == 0)
+        if (try_python(resolved, candidates.items[i], false, err) == 0)
             return 0;
-    return try_python(recipe, FALLBACK_PYTHON, true, err);
+    return try_python(resolved, FALLBACK_PYTHON, true, err);
 }
 
-static int resolve_python(struct recipe *recipe, struct error *err)
+static int resolve_python(struct resolved_profile *resolved, struct error *err)
 {
-    if (choose_python(recipe, err) < 0)
+    if (choose_python(resolved, err) < 0)
         return -1;
-    recipe->language = xstrdup("python");
-    recipe->display_name = xstrdup("Python 3");
-    recipe->spec_metadata = xstrdup("{}");
-    strings_add(&recipe->argv, recipe->installation.program);
-    recipe->engine = ENGINE_PYTHON;
+    resolved->language = xstrdup("python");
+    resolved->display_name = xstrdup("Python 3");
+    resolved->spec_metadata = xstrdup("{}");
+    strings_add(&resolved->argv, resolved->installation.program);
+    resolved->engine = ENGINE_PYTHON;
     return 0;
 }
 
@@ -89,65 +90,65 @@ static void show_paths_in(struct installation *installation, const char *word)
     }
 }
 
-static int resolve_kernelspec(struct recipe *recipe, struct error *err)
+static int resolve_kernelspec(struct resolved_profile *resolved, struct error *err)
 {
     AUTO_KERNELSPEC struct kernelspec spec = {0};
-    if (kernelspec_load(recipe->profile->kernel, &spec, err) < 0)
+    if (kernelspec_load(resolved->profile->kernel, &spec, err) < 0)
         return -1;
     if (kernelspec_is_ours(&spec))
         return error_usage(err,
                            "kernelspec \"%s\" is itself a jail; name the kernel to run in one, "
                            "such as python3",
                            path_name(spec.folder));
-    struct installation *installation = &recipe->installation;
+    struct installation *installation = &resolved->installation;
     AUTO_FREE char *program = program_of(&spec);
     if (installation_find(program, installation, err) < 0)
         return error_wrap(err, "kernelspec \"%s\"", path_name(spec.folder));
     installation_show(installation, spec.folder);
-    strings_add(&recipe->argv, installation->program);
+    strings_add(&resolved->argv, installation->program);
     for (size_t i = 1; i < spec.argv.count; i++) {
-        strings_add(&recipe->argv, spec.argv.items[i]);
+        strings_add(&resolved->argv, spec.argv.items[i]);
         show_paths_in(installation, spec.argv.items[i]);
     }
     for (size_t i = 0; i < spec.environment.count; i++)
         show_paths_in(installation, spec.environment.items[i]);
-    strings_extend(&recipe->environment, &spec.environment);
-    recipe->engine = ENGINE_BRIDGE;
-    recipe->language = TAKE(spec.language);
-    recipe->display_name = TAKE(spec.display_name);
-    recipe->spec_metadata = TAKE(spec.metadata);
-    recipe->spec_folder = TAKE(spec.folder);
-    recipe->interrupt_by_message = spec.interrupt_by_message;
+    strings_extend(&resolved->environment, &spec.environment);
+    resolved->engine = ENGINE_BRIDGE;
+    resolved->language = TAKE(spec.language);
+    resolved->display_name = TAKE(spec.display_name);
+    resolved->spec_metadata = TAKE(spec.metadata);
+    resolved->spec_folder = TAKE(spec.folder);
+    resolved->interrupt_by_message = spec.interrupt_by_message;
     return 0;
 }
 
-struct recipe *recipe_new(const struct profile *profile, struct error *err)
+struct resolved_profile *profile_resolve(const struct profile *profile, struct error *err)
 {
-    AUTO(recipe_free) struct recipe *recipe = xcalloc(1, sizeof *recipe);
-    recipe->profile = profile;
+    AUTO(resolved_profile_free) struct resolved_profile *resolved = xcalloc(1, sizeof *resolved);
+    resolved->profile = profile;
     if (profile->kernel && profile->rescue) {
         error_usage(err, "--rescue needs the Python engine, so it cannot go with --kernel");
         return NULL;
     }
-    if ((profile->kernel ? resolve_kernelspec(recipe, err) : resolve_python(recipe, err)) < 0)
+    if ((profile->kernel ? resolve_kernelspec(resolved, err) : resolve_python(resolved, err)) < 0)
         return NULL;
-    if (!starts_with(recipe->language, "python") &&
+    if (!starts_with(resolved->language, "python") &&
         (profile->seeded || profile->denied_imports.count))
         log_warning(NULL, "--seed and --deny-import act only on Python, and this kernel is %s",
-                    recipe->display_name);
-    return pin_check(recipe, err) < 0 ? NULL : TAKE(recipe);
+                    resolved->display_name);
+    return pin_check(resolved, err) < 0 ? NULL : TAKE(resolved);
 }
 
-void recipe_free(struct recipe **recipe)
+void resolved_profile_free(struct resolved_profile **resolved)
 {
-    if (!*recipe)
+    if (!*resolved)
         return;
-    free((*recipe)->language);
-    free((*recipe)->display_name);
-    free((*recipe)->spec_metadata);
-    free((*recipe)->spec_folder);
-    strings_free(&(*recipe)->argv);
-    strings_free(&(*recipe)->environment);
-    installation_free(&(*recipe)->installation);
-    free_pointer(recipe);
+    free((*resolved)->language);
+    free((*resolved)->display_name);
+    free((*resolved)->spec_metadata);
+    free((*resolved)->spec_folder);
+    strings_free(&(*resolved)->argv);
+    strings_free(&(*resolved)->environment);
+    installation_free(&(*resolved)->installation);
+    free_pointer(resolved);
 }

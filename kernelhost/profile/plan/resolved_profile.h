@@ -18,7 +18,7 @@ enum engine {
     ENGINE_BRIDGE,
 };
 
-struct recipe {
+struct resolved_profile {
     const struct profile *profile; /* borrowed */
     enum engine engine;
     char *language;
@@ -32,7 +32,7 @@ struct recipe {
 };
 
 /* Where one session works, and how much of its profile it gets. */
-struct placement {
+struct session_mounts {
     const char *workspace; /* on the host; NULL for scratch space that goes with the jail */
     const char *target;    /* the workspace's path in the jail */
     struct quota quota;
@@ -41,13 +41,13 @@ struct placement {
 };
 
 /* Runs nothing of the kernel's outside a jail, and leaves the calling process as it was. */
-struct recipe *recipe_new(const struct profile *profile, struct error *err);
-void recipe_free(struct recipe **recipe);
+struct resolved_profile *profile_resolve(const struct profile *profile, struct error *err);
+void resolved_profile_free(struct resolved_profile **resolved);
 
 /*
  * Fills in a zeroed plan. Its PID 1 is guest/init, told what to run as
  * docs/internals/session-protocol.md says. The environment has none of the profile's variables or
  * secrets: those go over the link.
  */
-int recipe_plan(const struct recipe *recipe, const struct placement *placement,
-                struct jail_plan *plan, struct error *err);
+int plan_jail(const struct resolved_profile *resolved, const struct session_mounts *mounts,
+              struct jail_plan *plan, struct error *err);

@@ -18,7 +18,7 @@ static char *derive(const struct token *token, const char *sandbox)
     return buffer_take(&text);
 }
 
-char *access_token_for(const struct token *token, const struct hosted *sandbox)
+char *access_token_for(const struct token *token, const struct gateway_session *sandbox)
 {
     return derive(token, sandbox->record.id.text);
 }

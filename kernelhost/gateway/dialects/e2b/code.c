@@ -138,7 +138,8 @@ static void on_gone(void *run)
     execution_interrupt(((struct run *)run)->execution);
 }
 
-static void start(struct request *request, struct hosted *sandbox, const struct cell_order *order)
+static void start(struct request *request, struct gateway_session *sandbox,
+                  const struct cell_order *order)
 {
     static const struct execution_handlers CELL = {on_output, on_done};
     static const struct request_handlers CLIENT = {.gone = on_gone};
@@ -159,7 +160,7 @@ static void start(struct request *request, struct hosted *sandbox, const struct 
 void code_run(struct request *request)
 {
     AUTO_JSON json_t *body = request_json(request);
-    struct hosted *sandbox = body ? sandbox_of(request) : NULL;
+    struct gateway_session *sandbox = body ? sandbox_of(request) : NULL;
     const char *id = tree_string(body, "context_id", NULL);
     const json_t *context = sandbox && id ? context_find(request, sandbox, id) : NULL;
     if (!sandbox || (id && !context))

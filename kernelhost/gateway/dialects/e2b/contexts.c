@@ -6,10 +6,10 @@
 #define NOTE "e2b_contexts" /* {id: {id, language, cwd}} */
 #define MAX_CONTEXTS 64
 
-const char *language_prefix(struct request *request, const struct hosted *sandbox,
+const char *language_prefix(struct request *request, const struct gateway_session *sandbox,
                             const char *language)
 {
-    const char *own = sandbox->recipe ? sandbox->recipe->language : "";
+    const char *own = sandbox->resolved ? sandbox->resolved->language : "";
     if (!language || strcasecmp(language, own) == 0 ||
         (same(own, "typescript") &&
          (same(language, "javascript") || same(language, "js") || same(language, "ts"))))
@@ -23,12 +23,12 @@ const char *language_prefix(struct request *request, const struct hosted *sandbo
     return NULL;
 }
 
-static json_t *stored(const struct hosted *sandbox)
+static json_t *stored(const struct gateway_session *sandbox)
 {
     return json_object_get(sandbox->record.notes, NOTE);
 }
 
-json_t *context_find(struct request *request, const struct hosted *sandbox, const char *id)
+json_t *context_find(struct request *request, const struct gateway_session *sandbox, const char *id)
 {
     json_t *context = json_object_get(stored(sandbox), id);
     if (!context)
@@ -37,7 +37,8 @@ json_t *context_find(struct request *request, const struct hosted *sandbox, cons
 }
 
 /* NULL removes it. False means that the request was refused. */
-static bool store(struct request *request, struct hosted *sandbox, const char *id, json_t *context)
+static bool store(struct request *request, struct gateway_session *sandbox, const char *id,
+                  json_t *context)
 {
     struct error err;
     json_t *contexts = stored(sandbox) ? json_copy(stored(sandbox)) : json_object();
@@ -45,7 +46,7 @@ static bool store(struct request *request, struct hosted *sandbox, const char *i
         json_object_set(contexts, id, context);
     else
         json_object_del(contexts, id);
-    if (hosted_note(sandbox, NOTE, contexts, &err) == 0)
+    if (session_note(sandbox, NOTE, contexts, &err) == 0)
         return true;
     request_fail(request, &err);
     return false;
@@ -54,11 +55,11 @@ static bool store(struct request *request, struct hosted *sandbox, const char *i
 void contexts_create(struct request *request)
 {
     AUTO_JSON json_t *body = request_json(request);
-    struct hosted *sandbox = body ? sandbox_of(request) : NULL;
+    struct gateway_session *sandbox = body ? sandbox_of(request) : NULL;
     const char *language = tree_string(body, "language", "python");
     if (!sandbox)
         return;
-    if (!sandbox->recipe || sandbox->recipe->engine != ENGINE_PYTHON) {
+    if (!sandbox->resolved || sandbox->resolved->engine != ENGINE_PYTHON) {
         request_refuse(request, 501, "not_supported", "Contexts are not supported by this kernel.");
     } else if (json_object_size(stored(sandbox)) >= MAX_CONTEXTS) {
         request_refuse(request, 400, "too_many", "A sandbox has at most %d contexts.",
@@ -74,7 +75,7 @@ void contexts_create(struct request *request)
 
 void contexts_list(struct request *request)
 {
-    struct hosted *sandbox = sandbox_of(request);
+    struct gateway_session *sandbox = sandbox_of(request);
     if (!sandbox)
         return;
     json_t *list = json_array(), *context;
@@ -96,14 +97,14 @@ static void on_dropped(void *request, UNUSED const struct message *reply, const 
 static void drop(struct request *request, bool for_good)
 {
     const char *id = request->captures[0];
-    struct hosted *sandbox = sandbox_of(request);
+    struct gateway_session *sandbox = sandbox_of(request);
     if (!sandbox || !context_find(request, sandbox, id) ||
         (for_good && !store(request, sandbox, id, NULL)))
         return;
     struct error err;
     AUTO_FREE char *content = xasprintf("{\"id\":\"%s\"}", id);
-    if (hosted_ask(sandbox, CHANNEL_HOST, "guest_drop_context", bytes_of(content), on_dropped,
-                   request, &err) < 0)
+    if (session_ask(sandbox, CHANNEL_HOST, "guest_drop_context", bytes_of(content), on_dropped,
+                    request, &err) < 0)
         request_fail(request, &err);
 }
 

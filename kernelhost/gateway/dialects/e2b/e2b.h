@@ -14,7 +14,7 @@
 void refuse_unsupported(struct request *request);
 
 /* access.c */
-char *access_token_for(const struct token *token, const struct hosted *sandbox);
+char *access_token_for(const struct token *token, const struct gateway_session *sandbox);
 struct token *access_check(struct request *request);
 
 /* sandboxes.c: the control plane. Its state is the timer that ends sandboxes. */
@@ -29,7 +29,7 @@ void sandboxes_set_timeout(struct request *request);
 void sandboxes_pause(struct request *request);
 
 /* The running sandbox of a request on the data plane. NULL means that it was refused. */
-struct hosted *sandbox_of(struct request *request);
+struct gateway_session *sandbox_of(struct request *request);
 
 /* code.c */
 void code_run(struct request *request);
@@ -41,10 +41,11 @@ void contexts_remove(struct request *request);
 void contexts_restart(struct request *request);
 
 /* The context of that id, borrowed. NULL means that the request was refused. */
-json_t *context_find(struct request *request, const struct hosted *sandbox, const char *id);
+json_t *context_find(struct request *request, const struct gateway_session *sandbox,
+                     const char *id);
 
 /* What must precede code in that language (NULL for the kernel's own). NULL if it was refused. */
-const char *language_prefix(struct request *request, const struct hosted *sandbox,
+const char *language_prefix(struct request *request, const struct gateway_session *sandbox,
                             const char *language);
 
 /* transfer.c */

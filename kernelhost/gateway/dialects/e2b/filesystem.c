@@ -29,7 +29,7 @@ static const struct operation {
     {"Remove", "rm -rf \"$1\""},
 };
 
-struct errand {
+struct file_command {
     struct request *request;
     const struct operation *operation;
     struct buffer listing, complaint;
@@ -54,26 +54,26 @@ static json_t *parse_entry(struct bytes line)
                      "group", "user");
 }
 
-static json_t *make_answer(const struct errand *errand)
+static json_t *make_answer(const struct file_command *job)
 {
-    const char *key = errand->operation->key;
+    const char *key = job->operation->key;
     AUTO_JSON json_t *entries = json_array();
-    for (struct bytes rest = buffer_view(&errand->listing), line; bytes_split(&rest, '\0', &line);)
+    for (struct bytes rest = buffer_view(&job->listing), line; bytes_split(&rest, '\0', &line);)
         json_array_append_new(entries, parse_entry(line));
     if (!key)
         return json_object();
     return json_pack("{sO*}", key, same(key, "entries") ? entries : json_array_get(entries, 0));
 }
 
-static void conclude(const struct errand *errand, const struct message *reply)
+static void conclude(const struct file_command *job, const struct message *reply)
 {
-    struct request *request = errand->request;
-    struct bytes complaint = bytes_trim(buffer_view(&errand->complaint));
+    struct request *request = job->request;
+    struct bytes complaint = bytes_trim(buffer_view(&job->complaint));
     double code = reply ? scan_number(message_field(reply, "exit_code"), -1) : -1;
-    if (errand->too_long)
+    if (job->too_long)
         request_refuse(request, 400, "too_long", "The listing is too long; ask for less depth.");
     else if (code == 0)
-        request_reply_json(request, 200, make_answer(errand));
+        request_reply_json(request, 200, make_answer(job));
     else if (code == EXIT_EXISTS)
         request_refuse(request, 409, "exists", "That folder already exists.");
     else if (bytes_contain(complaint, "No such file"))
@@ -86,26 +86,26 @@ static void conclude(const struct errand *errand, const struct message *reply)
 
 static bool hear(void *context, struct message *message)
 {
-    struct errand *errand = context;
+    struct file_command *job = context;
     if (message && message_is(message, "guest_command_output")) {
         bool is_stderr = scan_equals(message_field(message, "name"), "stderr");
         AUTO_BUFFER struct buffer data = {0};
         scan_string(&data, message_field(message, "data"));
-        errand->too_long |= errand->listing.size + data.size > MAX_LISTING;
-        if (!errand->too_long)
-            base64_decode(is_stderr ? &errand->complaint : &errand->listing, buffer_view(&data));
-        buffer_truncate(&errand->complaint, KIB);
+        job->too_long |= job->listing.size + data.size > MAX_LISTING;
+        if (!job->too_long)
+            base64_decode(is_stderr ? &job->complaint : &job->listing, buffer_view(&data));
+        buffer_truncate(&job->complaint, KIB);
     }
     if (message && !message_is(message, "guest_command_reply"))
         return false;
-    conclude(errand, message);
-    buffer_free(&errand->listing);
-    buffer_free(&errand->complaint);
-    free(errand);
+    conclude(job, message);
+    buffer_free(&job->listing);
+    buffer_free(&job->complaint);
+    free(job);
     return true;
 }
 
-static void start(struct request *request, struct hosted *sandbox,
+static void start(struct request *request, struct gateway_session *sandbox,
                   const struct operation *operation, const json_t *body)
 {
     const char *source = tree_string(body, "path", tree_string(body, "source", ""));
@@ -121,10 +121,10 @@ static void start(struct request *request, struct hosted *sandbox,
         json_pack("{s[sssssss] s{ss} si}", "argv", "/bin/sh", "-c", operation->script, "sh", path,
                   destination, depth, "env", "LC_ALL", "C", "timeout", MAX_SECONDS));
     struct error err;
-    struct errand *errand = xmalloc(sizeof *errand);
-    *errand = (struct errand){.request = request, .operation = operation};
-    if (hosted_send(sandbox, command, hear, errand, &err) < 0) {
-        free(errand);
+    struct file_command *job = xmalloc(sizeof *job);
+    *job = (struct file_command){.request = request, .operation = operation};
+    if (session_send(sandbox, command, hear, job, &err) < 0) {
+        free(job);
         request_fail(request, &err);
     }
 }
@@ -134,7 +134,7 @@ void filesystem_call(struct request *request)
     for (size_t i = 0; i < COUNT_OF(OPERATIONS); i++) {
         if (same(request->captures[0], OPERATIONS[i].name)) {
             AUTO_JSON json_t *body = request_json(request);
-            struct hosted *sandbox = body ? sandbox_of(request) : NULL;
+            struct gateway_session *sandbox = body ? sandbox_of(request) : NULL;
             if (sandbox)
                 start(request, sandbox, &OPERATIONS[i], body);
             return;

@@ -9,20 +9,20 @@
 static const struct timeval KEEPALIVE_INTERVAL = {30};
 
 struct process {
-    struct request *request; /* NULL once the client has left */
-    struct hosted *sandbox;  /* which outlives its calls */
+    struct request *request;         /* NULL once the client has left */
+    struct gateway_session *sandbox; /* which outlives its calls */
     struct event *keepalive;
     int pid;
     uint64_t output;
     bool cut;
 };
 
-static int send_signal(struct hosted *sandbox, int pid, int number, hosted_answer *answer,
+static int send_signal(struct gateway_session *sandbox, int pid, int number, session_answer *answer,
                        void *context, struct error *err)
 {
     AUTO_FREE char *content = xasprintf("{\"pid\":%d,\"signal\":%d}", pid, number);
-    return hosted_ask(sandbox, CHANNEL_HOST, "guest_signal", bytes_of(content), answer, context,
-                      err);
+    return session_ask(sandbox, CHANNEL_HOST, "guest_signal", bytes_of(content), answer, context,
+                       err);
 }
 
 /* Takes the value. */
@@ -132,9 +132,9 @@ static struct message *make_command(const struct request *request, const json_t 
         "timeout", milliseconds > 0 ? json_real((double)milliseconds / 1e3 + 1) : NULL));
 }
 
-static struct refusal objection_to(const struct hosted *sandbox, const json_t *body)
+static struct refusal objection_to(const struct gateway_session *sandbox, const json_t *body)
 {
-    const struct profile *profile = sandbox->recipe ? sandbox->recipe->profile : NULL;
+    const struct profile *profile = sandbox->resolved ? sandbox->resolved->profile : NULL;
     if (profile && (profile->policy || profile->denied_imports.count))
         return (struct refusal){403, "denied",
                                 "Commands are not supported on a profile with a policy, which "
@@ -148,7 +148,7 @@ static struct refusal objection_to(const struct hosted *sandbox, const json_t *b
 void process_start(struct request *request)
 {
     static const struct request_handlers HANDLERS = {.gone = on_gone};
-    struct hosted *sandbox = sandbox_of(request);
+    struct gateway_session *sandbox = sandbox_of(request);
     AUTO_JSON json_t *body = sandbox ? connect_read(request) : NULL;
     if (!body)
         return;
@@ -161,14 +161,14 @@ void process_start(struct request *request)
     AUTO_MESSAGE struct message *command = make_command(request, json_object_get(body, "process"));
     struct process *process = xmalloc(sizeof *process);
     *process = (struct process){.request = request, .sandbox = sandbox};
-    if (hosted_send(sandbox, command, hear, process, &err) < 0) {
+    if (session_send(sandbox, command, hear, process, &err) < 0) {
         free(process);
         request_fail(request, &err);
         return;
     }
     process->keepalive = event_new(request->gateway->loop, -1, EV_PERSIST, on_keepalive, process);
     audit_write(request->gateway->audit, "command", request->token, &sandbox->record, NULL);
-    hosted_touch(sandbox);
+    session_touch(sandbox);
     request_follow(request, &HANDLERS, process);
     connect_begin(request);
 }
@@ -184,7 +184,7 @@ static void on_signalled(void *request, UNUSED const struct message *reply, cons
 void process_signal(struct request *request)
 {
     AUTO_JSON json_t *body = request_json(request);
-    struct hosted *sandbox = body ? sandbox_of(request) : NULL;
+    struct gateway_session *sandbox = body ? sandbox_of(request) : NULL;
     if (!sandbox)
         return;
     struct error err;

@@ -15,45 +15,45 @@
 static const struct timeval SWEEP_INTERVAL = {1};
 
 /* The SDKs' own templates, which stand for the default profile. Any other names a profile. */
-static const char *const STOCK_TEMPLATES[] = {"code-interpreter-v1", "base"};
+static const char *const WARM_POOL_TEMPLATES[] = {"code-interpreter-v1", "base"};
 
 /* Ignoring one of these would leave a sandbox other than the one that was asked for. */
 static const char *const UNSUPPORTED_OPTIONS[] = {"mcp", "network", "iam", "volumeMounts"};
 
-static json_t *note_of(const struct hosted *session)
+static json_t *note_of(const struct gateway_session *session)
 {
     return session ? json_object_get(session->record.notes, NOTE) : NULL;
 }
 
-static bool is_paused(const struct hosted *sandbox)
+static bool is_paused(const struct gateway_session *sandbox)
 {
     return json_is_true(json_object_get(note_of(sandbox), "paused"));
 }
 
-static double deadline_of(const struct hosted *sandbox)
+static double deadline_of(const struct gateway_session *sandbox)
 {
     return json_number_value(json_object_get(note_of(sandbox), "deadline"));
 }
 
 /* Takes `changes`. */
-static int amend(struct hosted *sandbox, json_t *changes, struct error *err)
+static int amend(struct gateway_session *sandbox, json_t *changes, struct error *err)
 {
     json_object_update_missing(changes, note_of(sandbox));
-    return hosted_note(sandbox, NOTE, changes, err);
+    return session_note(sandbox, NOTE, changes, err);
 }
 
 /* The note changes first, so that calls are refused rather than left waiting on a frozen jail. */
-static int freeze(struct hosted *sandbox, bool frozen, hosted_answer *answer, void *context,
-                  struct error *err)
+static int freeze(struct gateway_session *sandbox, bool frozen, session_answer *answer,
+                  void *context, struct error *err)
 {
     if (amend(sandbox, json_pack("{sb}", "paused", frozen), err) < 0)
         return -1;
-    return hosted_ask(sandbox, CHANNEL_HOST, "freeze",
-                      frozen ? BYTES("{\"frozen\":true}") : BYTES("{\"frozen\":false}"), answer,
-                      context, err);
+    return session_ask(sandbox, CHANNEL_HOST, "freeze",
+                       frozen ? BYTES("{\"frozen\":true}") : BYTES("{\"frozen\":false}"), answer,
+                       context, err);
 }
 
-static void expire_if_due(struct hosted *session)
+static void expire_if_due(struct gateway_session *session)
 {
     struct error err;
     if (!note_of(session) || is_paused(session) || clock_wall() < deadline_of(session))
@@ -82,9 +82,9 @@ void sandboxes_stop(void *sweep)
 }
 
 /* The SDKs take a 502 that says "was not found" to mean that the sandbox is not running. */
-struct hosted *sandbox_of(struct request *request)
+struct gateway_session *sandbox_of(struct request *request)
 {
-    struct hosted *sandbox =
+    struct gateway_session *sandbox =
         registry_find(request->gateway, request->token, request_header(request, "E2b-Sandbox-Id"));
     if (note_of(sandbox) && !is_paused(sandbox))
         return sandbox;
@@ -95,16 +95,17 @@ struct hosted *sandbox_of(struct request *request)
     return NULL;
 }
 
-static struct hosted *find(struct request *request)
+static struct gateway_session *find(struct request *request)
 {
-    struct hosted *sandbox = registry_find(request->gateway, request->token, request->captures[0]);
+    struct gateway_session *sandbox =
+        registry_find(request->gateway, request->token, request->captures[0]);
     if (note_of(sandbox))
         return sandbox;
     request_refuse(request, 404, "not_found", "There is no sandbox %.128s.", request->captures[0]);
     return NULL;
 }
 
-static json_t *describe(const struct hosted *sandbox)
+static json_t *describe(const struct gateway_session *sandbox)
 {
     const struct quota *quota = &sandbox->record.limits.quota;
     return json_pack("{ss ss ss sO* ss ss ss ss sI sI sI}", "sandboxID", sandbox->record.id.text,
@@ -119,7 +120,7 @@ static json_t *describe(const struct hosted *sandbox)
 }
 
 static void reply_with_access(struct request *request, unsigned status,
-                              const struct hosted *sandbox)
+                              const struct gateway_session *sandbox)
 {
     AUTO_FREE char *access = access_token_for(request->token, sandbox);
     json_t *body = describe(sandbox);
@@ -139,7 +140,7 @@ static int read_deadline(const json_t *body, double *deadline, struct error *err
     return 0;
 }
 
-static const char *unsupported_option(const json_t *body, const struct recipe *recipe)
+static const char *unsupported_option(const json_t *body, const struct resolved_profile *resolved)
 {
     for (size_t i = 0; i < COUNT_OF(UNSUPPORTED_OPTIONS); i++) {
         const json_t *value = json_object_get(body, UNSUPPORTED_OPTIONS[i]);
@@ -149,29 +150,33 @@ static const char *unsupported_option(const json_t *body, const struct recipe *r
     if (json_is_true(json_object_get(json_object_get(body, "autoResume"), "enabled")))
         return "autoResume";
     if (json_is_false(json_object_get(body, "allow_internet_access")) &&
-        recipe->profile->allowed_hosts.count)
+        resolved->profile->allowed_hosts.count)
         return "allow_internet_access=false, on a profile that allows some hosts,";
     return NULL;
 }
 
-static struct hosted *create(struct request *request, const json_t *body, struct error *err)
+static struct gateway_session *create(struct request *request, const json_t *body,
+                                      struct error *err)
 {
-    const char *template = tree_string(body, "templateID", STOCK_TEMPLATES[0]);
+    const char *template = tree_string(body, "templateID", WARM_POOL_TEMPLATES[0]);
     json_t *env = json_object_get(body, "envVars"), *metadata = json_object_get(body, "metadata");
-    struct session_wish wish = {.profile = template, .env = json_is_null(env) ? NULL : env};
-    const struct recipe *recipe = registry_profile(request->gateway, request->token, template, err);
-    for (size_t i = 0; !recipe && i < COUNT_OF(STOCK_TEMPLATES); i++)
-        if (same(template, STOCK_TEMPLATES[i]))
-            recipe = registry_profile(request->gateway, request->token, wish.profile = NULL, err);
+    struct create_options options = {.profile = template, .env = json_is_null(env) ? NULL : env};
+    const struct resolved_profile *resolved =
+        registry_profile(request->gateway, request->token, template, err);
+    for (size_t i = 0; !resolved && i < COUNT_OF(WARM_POOL_TEMPLATES); i++)
+        if (same(template, WARM_POOL_TEMPLATES[i]))
+            resolved =
+                registry_profile(request->gateway, request->token, options.profile = NULL, err);
     double deadline;
-    if (!recipe || read_deadline(body, &deadline, err) < 0)
+    if (!resolved || read_deadline(body, &deadline, err) < 0)
         return NULL;
-    const char *option = unsupported_option(body, recipe);
+    const char *option = unsupported_option(body, resolved);
     if (option) {
         error_usage(err, "the option %s is not supported by kernelhost", option);
         return NULL;
     }
-    struct hosted *sandbox = registry_create(request->gateway, request->token, &wish, err);
+    struct gateway_session *sandbox =
+        registry_create(request->gateway, request->token, &options, err);
     if (sandbox && amend(sandbox,
                          json_pack("{ss sO* sf sb}", "template", template, "metadata",
                                    json_is_object(metadata) ? metadata : NULL, "deadline", deadline,
@@ -185,7 +190,7 @@ void sandboxes_create(struct request *request)
 {
     struct error err;
     AUTO_JSON json_t *body = request_json(request);
-    struct hosted *sandbox = body ? create(request, body, &err) : NULL;
+    struct gateway_session *sandbox = body ? create(request, body, &err) : NULL;
     if (sandbox)
         reply_with_access(request, 201, sandbox);
     else if (body)
@@ -201,7 +206,7 @@ static char *unescape_twice(struct bytes text)
     return plain;
 }
 
-static bool matches(const struct request *request, const struct hosted *sandbox)
+static bool matches(const struct request *request, const struct gateway_session *sandbox)
 {
     const char *states = request_query(request, "state");
     const char *template = request_query(request, "template");
@@ -225,7 +230,7 @@ void sandboxes_list(struct request *request)
 {
     bool ascending = bytes_is(bytes_of(request_query(request, "order")), "asc");
     json_t *list = json_array();
-    for (struct hosted *each = NULL;
+    for (struct gateway_session *each = NULL;
          (each = registry_next(request->gateway, request->token, each));)
         if (note_of(each) && matches(request, each))
             json_array_insert_new(list, ascending ? json_array_size(list) : 0, describe(each));
@@ -234,7 +239,7 @@ void sandboxes_list(struct request *request)
 
 void sandboxes_get(struct request *request)
 {
-    struct hosted *sandbox = find(request);
+    struct gateway_session *sandbox = find(request);
     if (sandbox)
         reply_with_access(request, 200, sandbox);
 }
@@ -246,18 +251,18 @@ static void on_killed(void *request)
 
 void sandboxes_kill(struct request *request)
 {
-    struct hosted *sandbox = find(request);
+    struct gateway_session *sandbox = find(request);
     if (sandbox)
         registry_delete(sandbox, request->token, on_killed, request);
 }
 
 /* With `only_later`, a running sandbox keeps a deadline that is further off. NULL if refused. */
-static struct hosted *move_deadline(struct request *request, bool only_later)
+static struct gateway_session *move_deadline(struct request *request, bool only_later)
 {
     struct error err;
     double deadline;
     AUTO_JSON json_t *body = request_json(request);
-    struct hosted *sandbox = body ? find(request) : NULL;
+    struct gateway_session *sandbox = body ? find(request) : NULL;
     if (!sandbox)
         return NULL;
     double floor = only_later && !is_paused(sandbox) ? deadline_of(sandbox) : 0;
@@ -266,7 +271,7 @@ static struct hosted *move_deadline(struct request *request, bool only_later)
         request_fail(request, &err);
         return NULL;
     }
-    hosted_touch(sandbox);
+    session_touch(sandbox);
     return sandbox;
 }
 
@@ -287,7 +292,7 @@ static void on_resumed(void *request, UNUSED const struct message *reply, const 
 void sandboxes_connect(struct request *request)
 {
     struct error err;
-    struct hosted *sandbox = move_deadline(request, true);
+    struct gateway_session *sandbox = move_deadline(request, true);
     if (sandbox && !is_paused(sandbox))
         reply_with_access(request, 200, sandbox);
     else if (sandbox && freeze(sandbox, false, on_resumed, request, &err) < 0)
@@ -305,7 +310,7 @@ static void on_paused(void *request, UNUSED const struct message *reply, const s
 void sandboxes_pause(struct request *request)
 {
     struct error err;
-    struct hosted *sandbox = find(request);
+    struct gateway_session *sandbox = find(request);
     if (sandbox && is_paused(sandbox))
         request_refuse(request, 409, "paused", "The sandbox is already paused.");
     else if (sandbox && freeze(sandbox, true, on_paused, request, &err) < 0)

@@ -47,7 +47,7 @@ static void on_opened(void *request, int fd, const struct error *err)
 void transfer_download(struct request *request)
 {
     struct error err;
-    struct hosted *sandbox = sandbox_of(request);
+    struct gateway_session *sandbox = sandbox_of(request);
     AUTO_FREE char *path = sandbox ? workspace_path(request_query(request, "path"), &err) : NULL;
     if (path)
         files_open(sandbox, request->token, path, on_opened, request);
@@ -58,7 +58,7 @@ void transfer_download(struct request *request)
 /* A body is one file, or a form of several that are stored one after another. */
 struct delivery {
     struct request *request;
-    struct hosted *sandbox;
+    struct gateway_session *sandbox;
     bool is_form, body_ended;
     struct multipart form;
     struct upload *upload;
@@ -79,7 +79,7 @@ static void conclude(struct delivery *delivery, const struct error *err)
         request_reply_json(delivery->request, 200, TAKE(delivery->stored));
     json_decref(delivery->stored);
     multipart_free(&delivery->form);
-    hosted_release(&delivery->sandbox);
+    session_release(&delivery->sandbox);
     free(delivery);
 }
 
@@ -181,7 +181,7 @@ static void on_gone(void *delivery)
 void transfer_upload(struct request *request)
 {
     static const struct request_handlers HANDLERS = {.gone = on_gone, .body = on_body};
-    struct hosted *sandbox = sandbox_of(request);
+    struct gateway_session *sandbox = sandbox_of(request);
     if (!sandbox)
         return;
     if (request_header(request, "Content-Encoding")) {
@@ -192,7 +192,7 @@ void transfer_upload(struct request *request)
     struct error err = {0};
     const char *type = request_header(request, "Content-Type");
     struct delivery *delivery = xmalloc(sizeof *delivery);
-    *delivery = (struct delivery){request, hosted_retain(sandbox), .stored = json_array()};
+    *delivery = (struct delivery){request, session_retain(sandbox), .stored = json_array()};
     delivery->is_form = type && multipart_start(&delivery->form, type);
     if (!delivery->is_form && begin_file(delivery, BYTES(""), &err) < 0)
         conclude(delivery, &err);

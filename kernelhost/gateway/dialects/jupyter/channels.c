@@ -23,10 +23,10 @@
 struct channels {
     LIST_ENTRY(channels) peers;
     struct request *request;
-    struct hosted *session;
+    struct gateway_session *session;
     char *name; /* NULL for a client that wants no replay */
     enum framing framing;
-    struct appetite appetite;
+    struct client_limits limits;
 
     struct websocket *websocket; /* NULL until the upgrade */
     struct link *link;           /* NULL while the session has ended */
@@ -63,7 +63,7 @@ static void channels_free(void *owner)
     unanswered_free(&channels->unanswered);
     message_release(&channels->cause);
     channels->session->connections--;
-    hosted_release(&channels->session);
+    session_release(&channels->session);
     request_end(channels->request);
     free(channels->name);
     free(channels->notice);
@@ -80,17 +80,17 @@ static void regulate(void *owner)
         link_pause(channels->link,
                    !channels->websocket || websocket_backlog(channels->websocket) > MAX_BACKLOG ||
                        channels->saving ||
-                       (channels->appetite.rate && channels->paced >= channels->appetite.rate));
+                       (channels->limits.rate && channels->paced >= channels->limits.rate));
 }
 
 static bool send_if_it_fits(struct channels *channels, const struct message *message)
 {
-    const struct appetite *appetite = &channels->appetite;
+    const struct client_limits *limits = &channels->limits;
     bool binary = framing_is_binary(channels->framing, message);
     AUTO_BUFFER struct buffer payload = {0};
     framing_encode(&payload, channels->framing, message);
-    if ((binary && appetite->text_only) ||
-        (appetite->max_message && payload.size >= appetite->max_message))
+    if ((binary && limits->text_only) ||
+        (limits->max_message && payload.size >= limits->max_message))
         return false;
     websocket_send(channels->websocket, buffer_view(&payload), binary);
     return true;
@@ -131,38 +131,38 @@ static void on_saved(void *owner, UNUSED uint64_t size, UNUSED bool replaced,
     regulate(channels);
 }
 
-static void save_original(struct channels *channels, const struct fitting *fitting)
+static void save_original(struct channels *channels, const struct split_message *split)
 {
     static const struct upload_handlers HANDLERS = {.done = on_saved};
     struct error err;
     free(channels->path);
-    channels->path = xasprintf(LARGE_OUTPUTS "/%.8s.%s", uuid_new().text, fitting->suffix);
+    channels->path = xasprintf(LARGE_OUTPUTS "/%.8s.%s", uuid_new().text, split->suffix);
     channels->saving = upload_start(channels->session, channels->request->token, channels->path,
-                                    fitting->original.size, &HANDLERS, channels, &err);
+                                    split->original.size, &HANDLERS, channels, &err);
     if (!channels->saving) {
         on_saved(channels, 0, false, &err);
         return;
     }
-    upload_write(channels->saving, buffer_view(&fitting->original));
+    upload_write(channels->saving, buffer_view(&split->original));
     upload_finish(channels->saving);
 }
 
 static void send_fitted(struct channels *channels, const struct message *message)
 {
-    AUTO_FITTING struct fitting fitting = {0};
-    fit(&channels->appetite, message, &fitting);
-    for (size_t i = 0; i < fitting.messages.count; i++)
-        send_if_it_fits(channels, message_queue_at(&fitting.messages, i));
-    if (!fitting.notice)
+    AUTO_SPLIT_MESSAGE struct split_message split = {0};
+    fit(&channels->limits, message, &split);
+    for (size_t i = 0; i < split.messages.count; i++)
+        send_if_it_fits(channels, message_queue_at(&split.messages, i));
+    if (!split.notice)
         return;
-    bool repeated = channels->cause && same(channels->notice, fitting.notice) &&
+    bool repeated = channels->cause && same(channels->notice, split.notice) &&
                     bytes_equal(channels->cause->parent_id, message->parent_id);
     message_release(&channels->cause);
     free(channels->notice);
-    channels->cause = message_retain(message_queue_at(&fitting.messages, 0));
-    channels->notice = TAKE(fitting.notice);
-    if (fitting.suffix)
-        save_original(channels, &fitting);
+    channels->cause = message_retain(message_queue_at(&split.messages, 0));
+    channels->notice = TAKE(split.notice);
+    if (split.suffix)
+        save_original(channels, &split);
     else if (!repeated)
         tell(channels, message, channels->notice);
 }
@@ -183,7 +183,7 @@ static void on_kernel_message(void *owner, struct message *message)
         send_fitted(channels, message);
     if (channels->name)
         websocket_mark(channels->websocket, ++channels->relayed);
-    if (channels->appetite.rate && channels->paced++ == 0)
+    if (channels->limits.rate && channels->paced++ == 0)
         event_add(channels->second, &(struct timeval){1});
     regulate(channels);
 }
@@ -227,7 +227,7 @@ static int attach(struct channels *channels, struct error *err)
 {
     static const struct link_handlers HANDLERS = {
         .message = on_kernel_message, .closed = on_link_closed, .drained = on_link_drained};
-    int socket = hosted_connect(channels->session, err);
+    int socket = session_open_socket(channels->session, err);
     if (socket < 0)
         return -1;
     channels->link = link_new(channels->session->gateway->loop, socket, &HANDLERS, channels);
@@ -258,7 +258,7 @@ static void on_client_message(void *owner, struct bytes payload)
     if (message->channel == CHANNEL_IOPUB)
         return;
     /* The gateway may hear of an expiry before this link does. */
-    if (channels->session->state == HOSTED_ENDED && channels->unanswered.count == 0)
+    if (channels->session->state == SESSION_ENDED && channels->unanswered.count == 0)
         link_free(&channels->link);
     unanswered_add(&channels->unanswered, message, NO_BYTES);
     if (channels->link || (!channels->session->deleted && attach(channels, &err) == 0)) {
@@ -325,7 +325,7 @@ static void on_upgraded(void *owner, int socket, struct bytes early)
 }
 
 /* A client that comes back has given up its old socket, whether or not we have noticed. */
-static void replace_namesake(struct channels_list *list, const struct hosted *session,
+static void replace_namesake(struct channels_list *list, const struct gateway_session *session,
                              const char *name)
 {
     struct channels *other;
@@ -377,7 +377,7 @@ static bool check_handshake(struct request *request, const char *key)
 void channels_open(struct request *request)
 {
     static const struct request_handlers HANDLERS = {.gone = on_cut, .upgraded = on_upgraded};
-    struct hosted *session = kernel_find(request, request->captures[0]);
+    struct gateway_session *session = kernel_find(request, request->captures[0]);
     if (!session)
         return;
     AUTO_FREE char *key = request_header_list(request, "Sec-WebSocket-Key");
@@ -401,9 +401,9 @@ void channels_open(struct request *request)
         request_fail(request, &err);
         return;
     }
-    channels->appetite = appetite_of(request_header(request, "User-Agent"), channels->framing);
+    channels->limits = client_limits_of(request_header(request, "User-Agent"), channels->framing);
     channels->second = evtimer_new(request->gateway->loop, on_second, channels);
-    hosted_retain(session)->connections++;
+    session_retain(session)->connections++;
     LIST_INSERT_HEAD((struct channels_list *)request->dialect_state, channels, peers);
 
     request_add_header(request, "Upgrade", "websocket");

@@ -14,7 +14,7 @@
 /* Their libraries' defaults. Every one of these speaks the legacy framing alone. */
 static const struct {
     const char *agent;
-    struct appetite appetite;
+    struct client_limits limits;
 } CLIENTS[] = {
     /* `jupyter lab --gateway-url`, which also leaves out the rate limit that guards the browser. */
     {"Tornado/", {.max_message = 10 * MIB, .rate = 1000, .text_only = true}},
@@ -32,19 +32,19 @@ static const struct file_kind {
     {"text/markdown", "md"},    {NULL, "txt"},
 };
 
-struct appetite appetite_of(const char *agent, enum framing framing)
+struct client_limits client_limits_of(const char *agent, enum framing framing)
 {
     for (size_t i = 0; agent && framing == FRAMING_LEGACY && i < COUNT_OF(CLIENTS); i++)
         if (strstr(agent, CLIENTS[i].agent))
-            return CLIENTS[i].appetite;
-    return (struct appetite){0};
+            return CLIENTS[i].limits;
+    return (struct client_limits){0};
 }
 
-void fitting_free(struct fitting *fitting)
+void split_message_free(struct split_message *split)
 {
-    message_queue_free(&fitting->messages);
-    free(fitting->notice);
-    buffer_free(&fitting->original);
+    message_queue_free(&split->messages);
+    free(split->notice);
+    buffer_free(&split->original);
 }
 
 static bool fits(const struct message *message, size_t limit)
@@ -65,7 +65,7 @@ static struct message *with_content(const struct message *message, struct bytes 
     return message_new(message->channel, parts, COUNT_OF(parts), &unreachable);
 }
 
-static void split_stream(const struct message *message, size_t room, struct fitting *fitting)
+static void split_stream(const struct message *message, size_t room, struct split_message *split)
 {
     AUTO_BUFFER struct buffer text = {0};
     scan_string(&text, message_field(message, "text"));
@@ -82,24 +82,24 @@ static void split_stream(const struct message *message, size_t room, struct fitt
         AUTO_MESSAGE struct message *unnamed = with_content(message, buffer_view(&content));
         AUTO_MESSAGE struct message *named =
             message_with_member(unnamed, PART_HEADER, "msg_id", bytes_of(id));
-        message_queue_push(&fitting->messages, named);
+        message_queue_push(&split->messages, named);
     }
 }
 
-static void keep_original(struct bytes type, struct bytes value, struct fitting *fitting)
+static void keep_original(struct bytes type, struct bytes value, struct split_message *split)
 {
     const struct file_kind *kind = FILE_KINDS;
     while (kind->type && !scan_equals(type, kind->type))
         kind++;
     AUTO_BUFFER struct buffer text = {0};
-    fitting->suffix = kind->suffix;
+    split->suffix = kind->suffix;
     if (!scan_string(&text, value)) {
-        fitting->suffix = "json";
-        buffer_add_bytes(&fitting->original, value);
+        split->suffix = "json";
+        buffer_add_bytes(&split->original, value);
     } else if (kind->base64) {
-        base64_decode(&fitting->original, buffer_view(&text));
+        base64_decode(&split->original, buffer_view(&text));
     } else {
-        buffer_add_bytes(&fitting->original, buffer_view(&text));
+        buffer_add_bytes(&split->original, buffer_view(&text));
     }
 }
 
@@ -110,7 +110,7 @@ static void add_key(struct buffer *object, struct bytes key)
 
 /* Keeps those of an output's representations that fit. */
 static void thin_bundle(struct buffer *content, const struct message *message, size_t room,
-                        struct fitting *fitting)
+                        struct split_message *split)
 {
     AUTO_BUFFER struct buffer kept = {0};
     struct bytes largest = NO_BYTES, largest_type = NO_BYTES;
@@ -128,7 +128,7 @@ static void thin_bundle(struct buffer *content, const struct message *message, s
     buffer_add_char(&kept, '}');
     scan_set(content, message->parts[PART_CONTENT], "data", buffer_view(&kept));
     if (largest.data)
-        keep_original(largest_type, largest, fitting);
+        keep_original(largest_type, largest, split);
 }
 
 /* Keeps every member and its type, so that a client still finds the fields it needs. */
@@ -149,16 +149,16 @@ static void trim_members(struct buffer *content, const struct message *message, 
     buffer_add_char(content, '}');
 }
 
-static void shrink(const struct message *message, size_t limit, struct fitting *fitting)
+static void shrink(const struct message *message, size_t limit, struct split_message *split)
 {
     if (message_is(message, "stream")) {
-        split_stream(message, limit - ENVELOPE, fitting);
+        split_stream(message, limit - ENVELOPE, split);
         return;
     }
     AUTO_BUFFER struct buffer content = {0};
     if (message_is(message, "display_data") || message_is(message, "update_display_data") ||
         message_is(message, "execute_result"))
-        thin_bundle(&content, message, limit - ENVELOPE, fitting);
+        thin_bundle(&content, message, limit - ENVELOPE, split);
     else
         trim_members(&content, message, limit - ENVELOPE);
 
@@ -167,13 +167,13 @@ static void shrink(const struct message *message, size_t limit, struct fitting *
         message_release(&smaller);
         smaller = with_content(message, BYTES("{}"));
     }
-    message_queue_push(&fitting->messages, smaller);
+    message_queue_push(&split->messages, smaller);
 
     /* These two only repeat the client's own code, and the error that it was already sent. */
     if (!message_is(message, "execute_input") && !message_is(message, "execute_reply"))
-        fitting->notice = xasprintf("An output of %s was cut, because this client takes at most %s "
-                                    "in one message.",
-                                    size_text(message->size).text, size_text(limit).text);
+        split->notice = xasprintf("An output of %s was cut, because this client takes at most %s "
+                                  "in one message.",
+                                  size_text(message->size).text, size_text(limit).text);
 }
 
 /* A widget is told that there are no buffers, so it shows up empty and those around it work. */
@@ -189,20 +189,20 @@ static struct message *without_buffers(const struct message *message)
     return with_content(message, buffer_view(&content));
 }
 
-void fit(const struct appetite *appetite, const struct message *message, struct fitting *fitting)
+void fit(const struct client_limits *limits, const struct message *message,
+         struct split_message *split)
 {
-    if (!appetite->text_only || message->count == PART_BUFFERS) {
-        shrink(message, appetite->max_message, fitting);
+    if (!limits->text_only || message->count == PART_BUFFERS) {
+        shrink(message, limits->max_message, split);
         return;
     }
     AUTO_MESSAGE struct message *text = without_buffers(message);
-    if (appetite->max_message && !fits(text, appetite->max_message)) {
-        shrink(text, appetite->max_message, fitting);
+    if (limits->max_message && !fits(text, limits->max_message)) {
+        shrink(text, limits->max_message, split);
         return;
     }
-    message_queue_push(&fitting->messages, text);
-    fitting->notice =
-        xstrdup("A widget's binary data was left out, because Jupyter's --gateway-url "
-                "cannot carry it. A kernel that runs `kernelhost kernel --server "
-                "URL` can.");
+    message_queue_push(&split->messages, text);
+    split->notice = xstrdup("A widget's binary data was left out, because Jupyter's --gateway-url "
+                            "cannot carry it. A kernel that runs `kernelhost kernel --server "
+                            "URL` can.");
 }

@@ -7,17 +7,17 @@
 #include "protocol/websocket_framing.h"
 
 /* Zero means no limit. */
-struct appetite {
+struct client_limits {
     size_t max_message;
     unsigned rate; /* messages a second */
     bool text_only;
 };
 
 /* By the client's User-Agent, which may be NULL. */
-struct appetite appetite_of(const char *agent, enum framing framing);
+struct client_limits client_limits_of(const char *agent, enum framing framing);
 
 /* Starts zeroed, and owns its members. */
-struct fitting {
+struct split_message {
     struct message_queue messages; /* to send instead, in order */
     char *notice;                  /* a sentence on what was left out, or NULL */
 
@@ -26,9 +26,10 @@ struct fitting {
     const char *suffix;
 };
 
-#define AUTO_FITTING AUTO(fitting_free)
+#define AUTO_SPLIT_MESSAGE AUTO(split_message_free)
 
-void fitting_free(struct fitting *fitting);
+void split_message_free(struct split_message *split);
 
 /* For a message that is too large, or has buffers that the client cannot take. */
-void fit(const struct appetite *appetite, const struct message *message, struct fitting *fitting);
+void fit(const struct client_limits *limits, const struct message *message,
+         struct split_message *split);

@@ -13,7 +13,7 @@
 static const char *const FIELDS[] = {"path", "name", "type"};
 
 struct document {
-    struct hosted *session;
+    struct gateway_session *session;
     struct uuid id;
     json_t *fields;
 };
@@ -25,20 +25,20 @@ static void document_free(struct document *document)
 
 #define AUTO_DOCUMENT AUTO(document_free)
 
-static json_t *stored(const struct hosted *session)
+static json_t *stored(const struct gateway_session *session)
 {
     return json_object_get(session->record.notes, NOTE);
 }
 
-bool documents_exist(const struct hosted *session)
+bool documents_exist(const struct gateway_session *session)
 {
     return json_object_size(stored(session)) > 0;
 }
 
 /* A new reference, or NULL for none. */
-static json_t *documents_of(const struct hosted *session)
+static json_t *documents_of(const struct gateway_session *session)
 {
-    if (documents_exist(session) || !hosted_has_name(session) || !kernel_listed(session))
+    if (documents_exist(session) || !session_has_name(session) || !kernel_listed(session))
         return json_incref(stored(session));
     return json_pack("{s{ss ss ss}}", session->record.id.text, "path", session->record.name, "name",
                      session->record.name, "type", "notebook");
@@ -48,7 +48,7 @@ static json_t *documents_of(const struct hosted *session)
 static bool search(struct request *request, const char *id, const char *path,
                    struct document *found)
 {
-    for (struct hosted *each = NULL;
+    for (struct gateway_session *each = NULL;
          (each = registry_next(request->gateway, request->token, each));) {
         AUTO_JSON json_t *documents = id ? documents_of(each) : json_incref(stored(each));
         const char *key;
@@ -73,8 +73,8 @@ static bool find(struct request *request, struct document *found)
     return false;
 }
 
-static json_t *model(const struct request *request, const struct hosted *session, const char *id,
-                     json_t *fields)
+static json_t *model(const struct request *request, const struct gateway_session *session,
+                     const char *id, json_t *fields)
 {
     json_t *result = json_pack("{ss so}", "id", id, "kernel", kernel_model(request, session));
     json_object_update(result, fields);
@@ -88,22 +88,22 @@ static void reply(struct request *request, unsigned status, const struct documen
 }
 
 /* NULL fields remove the document. */
-static int store(struct hosted *session, const char *id, json_t *fields, struct error *err)
+static int store(struct gateway_session *session, const char *id, json_t *fields, struct error *err)
 {
     json_t *documents = stored(session) ? json_copy(stored(session)) : json_object();
     if (fields)
         json_object_set(documents, id, fields);
     else
         json_object_del(documents, id);
-    return hosted_note(session, NOTE, documents, err);
+    return session_note(session, NOTE, documents, err);
 }
 
-static bool abandoned(const struct hosted *session)
+static bool abandoned(const struct gateway_session *session)
 {
-    return !hosted_has_name(session) && !documents_exist(session);
+    return !session_has_name(session) && !documents_exist(session);
 }
 
-static struct hosted *choose_kernel(struct request *request, const json_t *wanted)
+static struct gateway_session *choose_kernel(struct request *request, const json_t *wanted)
 {
     const char *id = tree_string(wanted, "id", "");
     return *id ? kernel_find(request, id) : kernel_start(request, wanted);
@@ -111,14 +111,14 @@ static struct hosted *choose_kernel(struct request *request, const json_t *wante
 
 /* Takes the body's fields, ties the document to `kernel` and finishes the request. */
 static void settle(struct request *request, unsigned status, struct document *document,
-                   const json_t *body, struct hosted *kernel)
+                   const json_t *body, struct gateway_session *kernel)
 {
     for (size_t i = 0; i < COUNT_OF(FIELDS); i++)
         if (json_is_string(json_object_get(body, FIELDS[i])))
             json_object_set(document->fields, FIELDS[i], json_object_get(body, FIELDS[i]));
 
     struct error err;
-    struct hosted *old = document->session == kernel ? NULL : document->session;
+    struct gateway_session *old = document->session == kernel ? NULL : document->session;
     if (store(kernel, document->id.text, document->fields, &err) < 0 ||
         (old && store(old, document->id.text, NULL, &err) < 0)) {
         request_fail(request, &err);
@@ -133,7 +133,7 @@ static void settle(struct request *request, unsigned status, struct document *do
 void documents_list(struct request *request)
 {
     json_t *models = json_array();
-    for (struct hosted *each = NULL;
+    for (struct gateway_session *each = NULL;
          (each = registry_next(request->gateway, request->token, each));) {
         AUTO_JSON json_t *documents = documents_of(each);
         const char *id;
@@ -158,7 +158,7 @@ void documents_create(struct request *request)
     } else {
         document.id = gateway_new_id(request->gateway);
         document.fields = json_pack("{ss ss}", "name", "", "type", "notebook");
-        struct hosted *kernel = choose_kernel(request, json_object_get(body, "kernel"));
+        struct gateway_session *kernel = choose_kernel(request, json_object_get(body, "kernel"));
         if (kernel)
             settle(request, 201, &document, body, kernel);
     }
@@ -178,7 +178,7 @@ void documents_update(struct request *request)
     if (!body || !find(request, &document))
         return;
     const json_t *wanted = json_object_get(body, "kernel");
-    struct hosted *kernel =
+    struct gateway_session *kernel =
         json_is_object(wanted) ? choose_kernel(request, wanted) : document.session;
     if (kernel)
         settle(request, 200, &document, body, kernel);
@@ -191,7 +191,7 @@ void documents_delete(struct request *request)
     if (!find(request, &document))
         return;
     if (!documents_exist(document.session))
-        hosted_stop(document.session);
+        session_stop(document.session);
     if (store(document.session, document.id.text, NULL, &err) < 0)
         request_fail(request, &err);
     else if (abandoned(document.session))

@@ -5,46 +5,47 @@
 #define SPEC_NOTE "kernelspec"
 
 /* An ended session starts again with its next request, so to a client it is idle. */
-static const char *execution_state(const struct hosted *session)
+static const char *execution_state(const struct gateway_session *session)
 {
-    return session->state == HOSTED_ENDED ? "idle" : hosted_state_name(session);
+    return session->state == SESSION_ENDED ? "idle" : session_status_name(session);
 }
 
-json_t *kernel_model(const struct request *request, const struct hosted *session)
+json_t *kernel_model(const struct request *request, const struct gateway_session *session)
 {
     const char *usual =
-        session->recipe ? kernelspec_name(request, session->recipe) : session->record.profile;
+        session->resolved ? kernelspec_name(request, session->resolved) : session->record.profile;
     return json_pack("{ss ss ss si ss}", "id", session->record.id.text, "name",
                      tree_string(session->record.notes, SPEC_NOTE, usual), "execution_state",
                      execution_state(session), "connections", (int)session->connections,
                      "last_activity", timestamp_of(session->last_activity).text);
 }
 
-bool kernel_listed(const struct hosted *session)
+bool kernel_listed(const struct gateway_session *session)
 {
-    return session->state != HOSTED_ENDED || session->connections || documents_exist(session);
+    return session->state != SESSION_ENDED || session->connections || documents_exist(session);
 }
 
-struct hosted *kernel_find(struct request *request, const char *id)
+struct gateway_session *kernel_find(struct request *request, const char *id)
 {
-    struct hosted *session = registry_find(request->gateway, request->token, id);
+    struct gateway_session *session = registry_find(request->gateway, request->token, id);
     if (!session)
         request_refuse(request, 404, "not_found", "There is no kernel %.128s.", id);
     return session;
 }
 
-struct hosted *kernel_start(struct request *request, const json_t *wanted)
+struct gateway_session *kernel_start(struct request *request, const json_t *wanted)
 {
     const char *name = tree_string(wanted, "name", "");
     AUTO_JSON json_t *env = json_copy(json_object_get(wanted, "env"));
     json_object_del(env, "KERNEL_WORKING_DIR"); /* a path on the client's machine */
 
     struct error err;
-    struct session_wish wish = {.profile = *name ? name : NULL,
-                                .env = json_object_size(env) ? env : NULL};
-    struct hosted *session = registry_create(request->gateway, request->token, &wish, &err);
-    if (session && *name && !same(name, kernelspec_name(request, session->recipe)) &&
-        hosted_note(session, SPEC_NOTE, json_string(name), &err) < 0)
+    struct create_options options = {.profile = *name ? name : NULL,
+                                     .env = json_object_size(env) ? env : NULL};
+    struct gateway_session *session =
+        registry_create(request->gateway, request->token, &options, &err);
+    if (session && *name && !same(name, kernelspec_name(request, session->resolved)) &&
+        session_note(session, SPEC_NOTE, json_string(name), &err) < 0)
         registry_delete(TAKE(session), request->token, NULL, NULL);
     if (!session)
         request_fail(request, &err);
@@ -54,7 +55,7 @@ struct hosted *kernel_start(struct request *request, const json_t *wanted)
 void kernels_list(struct request *request)
 {
     json_t *models = json_array();
-    for (struct hosted *each = NULL;
+    for (struct gateway_session *each = NULL;
          (each = registry_next(request->gateway, request->token, each));)
         if (kernel_listed(each))
             json_array_append_new(models, kernel_model(request, each));
@@ -64,14 +65,14 @@ void kernels_list(struct request *request)
 void kernels_create(struct request *request)
 {
     AUTO_JSON json_t *body = request_json(request);
-    struct hosted *session = body ? kernel_start(request, body) : NULL;
+    struct gateway_session *session = body ? kernel_start(request, body) : NULL;
     if (session)
         request_reply_json(request, 201, kernel_model(request, session));
 }
 
 void kernels_get(struct request *request)
 {
-    struct hosted *session = kernel_find(request, request->captures[0]);
+    struct gateway_session *session = kernel_find(request, request->captures[0]);
     if (session)
         request_reply_json(request, 200, kernel_model(request, session));
 }
@@ -81,14 +82,14 @@ static void on_deleted(void *request)
     request_reply_empty(request, 204);
 }
 
-void kernel_delete(struct request *request, struct hosted *session)
+void kernel_delete(struct request *request, struct gateway_session *session)
 {
     registry_delete(session, request->token, on_deleted, request);
 }
 
 void kernels_delete(struct request *request)
 {
-    struct hosted *session = kernel_find(request, request->captures[0]);
+    struct gateway_session *session = kernel_find(request, request->captures[0]);
     if (session)
         kernel_delete(request, session);
 }
@@ -105,11 +106,11 @@ static void on_interrupted(void *request, UNUSED const struct message *reply,
 void kernels_interrupt(struct request *request)
 {
     struct error err;
-    struct hosted *session = kernel_find(request, request->captures[0]);
-    if (session && session->state == HOSTED_ENDED)
+    struct gateway_session *session = kernel_find(request, request->captures[0]);
+    if (session && session->state == SESSION_ENDED)
         request_reply_empty(request, 204);
-    else if (session && hosted_ask(session, CHANNEL_CONTROL, "interrupt_request", BYTES("{}"),
-                                   on_interrupted, request, &err) < 0)
+    else if (session && session_ask(session, CHANNEL_CONTROL, "interrupt_request", BYTES("{}"),
+                                    on_interrupted, request, &err) < 0)
         request_fail(request, &err);
 }
 
@@ -124,8 +125,8 @@ static void on_restarted(void *request, UNUSED const struct message *reply, cons
 void kernels_restart(struct request *request)
 {
     struct error err;
-    struct hosted *session = kernel_find(request, request->captures[0]);
+    struct gateway_session *session = kernel_find(request, request->captures[0]);
     if (session &&
-        hosted_ask(session, CHANNEL_HOST, "restart", BYTES("{}"), on_restarted, request, &err) < 0)
+        session_ask(session, CHANNEL_HOST, "restart", BYTES("{}"), on_restarted, request, &err) < 0)
         request_fail(request, &err);
 }

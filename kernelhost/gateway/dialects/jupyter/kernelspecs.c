@@ -3,35 +3,36 @@
 
 #define USUAL_NAME "python3" /* that notebooks and chat products ask for */
 
-static const struct recipe *recipe_named(const struct request *request, const char *name)
+static const struct resolved_profile *profile_named(const struct request *request, const char *name)
 {
     struct error unknown;
     return registry_profile(request->gateway, request->token, name, &unknown);
 }
 
-const char *kernelspec_name(const struct request *request, const struct recipe *recipe)
+const char *kernelspec_name(const struct request *request, const struct resolved_profile *resolved)
 {
-    return recipe == recipe_named(request, USUAL_NAME) ? USUAL_NAME : recipe->profile->name;
+    return resolved == profile_named(request, USUAL_NAME) ? USUAL_NAME : resolved->profile->name;
 }
 
-static json_t *spec_model(const struct recipe *recipe, const char *name)
+static json_t *spec_model(const struct resolved_profile *resolved, const char *name)
 {
     struct error ignored;
-    json_t *metadata = tree_parse(bytes_of(recipe->spec_metadata), &ignored);
+    json_t *metadata = tree_parse(bytes_of(resolved->spec_metadata), &ignored);
     AUTO_FREE char *label =
-        xasprintf("%s (%s)", recipe->display_name, same(name, USUAL_NAME) ? "kernelhost" : name);
+        xasprintf("%s (%s)", resolved->display_name, same(name, USUAL_NAME) ? "kernelhost" : name);
     return json_pack("{ss s{} s{s[] s{} so ss ss so}}", "name", name, "resources", "spec", "argv",
                      "env", "display_name", tree_text(bytes_of(label)), "language",
-                     recipe->language, "interrupt_mode", "message", "metadata",
+                     resolved->language, "interrupt_mode", "message", "metadata",
                      metadata ? metadata : json_object());
 }
 
 static void reply_spec(struct request *request, const char *name)
 {
     struct error err;
-    const struct recipe *recipe = registry_profile(request->gateway, request->token, name, &err);
-    if (recipe)
-        request_reply_json(request, 200, spec_model(recipe, name));
+    const struct resolved_profile *resolved =
+        registry_profile(request->gateway, request->token, name, &err);
+    if (resolved)
+        request_reply_json(request, 200, spec_model(resolved, name));
     else
         request_fail(request, &err);
 }
@@ -50,17 +51,17 @@ void kernelspecs_list(struct request *request)
         return;
     }
     json_t *specs = json_object();
-    const struct recipe *usual = recipe_named(request, USUAL_NAME);
+    const struct resolved_profile *usual = profile_named(request, USUAL_NAME);
     if (usual)
         json_object_set_new(specs, USUAL_NAME, spec_model(usual, USUAL_NAME));
-    for (size_t i = 0; i < request->gateway->recipe_count; i++) {
-        const struct recipe *recipe = request->gateway->recipes[i];
-        const char *name = recipe->profile->name;
+    for (size_t i = 0; i < request->gateway->profile_count; i++) {
+        const struct resolved_profile *resolved = request->gateway->profiles[i];
+        const char *name = resolved->profile->name;
         /* A server with no configuration shows one kernel, not the same one twice. */
-        if (token_allows(request->token, name) && !(recipe == usual && same(name, "default")))
-            json_object_set_new(specs, name, spec_model(recipe, name));
+        if (token_allows(request->token, name) && !(resolved == usual && same(name, "default")))
+            json_object_set_new(specs, name, spec_model(resolved, name));
     }
-    const struct recipe *first = recipe_named(request, NULL);
+    const struct resolved_profile *first = profile_named(request, NULL);
     request_reply_json(request, 200,
                        json_pack("{ss so}", "default", first ? kernelspec_name(request, first) : "",
                                  "kernelspecs", specs));

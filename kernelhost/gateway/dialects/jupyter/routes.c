@@ -11,7 +11,7 @@ static void get_status(struct request *request)
 {
     int kernels = 0, connections = 0;
     double last_activity = request->gateway->started;
-    for (struct hosted *each = NULL;
+    for (struct gateway_session *each = NULL;
          (each = registry_next(request->gateway, request->token, each));) {
         kernels += kernel_listed(each);
         connections += (int)each->connections;

@@ -14,7 +14,7 @@ struct mcp_call {
 
     /* For a tool. */
     json_t *arguments;
-    struct hosted *session; /* retained */
+    struct gateway_session *session; /* retained */
     struct execution *execution;
 };
 

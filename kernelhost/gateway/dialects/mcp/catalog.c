@@ -70,11 +70,11 @@ static void describe_packages(struct buffer *text, json_t *packages)
 }
 
 static void describe_profile(struct buffer *text, const struct gateway *gateway,
-                             const struct recipe *recipe)
+                             const struct resolved_profile *resolved)
 {
-    const struct profile *profile = recipe->profile;
+    const struct profile *profile = resolved->profile;
     buffer_printf(text, "\n\nThe language is %s. The working directory is " SERVER_WORKSPACE ".",
-                  recipe->language);
+                  resolved->language);
     for (size_t i = 0; i < profile->dataset_count; i++)
         buffer_printf(text, "%s/data/%s%s",
                       i ? ", " : "\nRead-only datasets: ", profile->datasets[i].name,
@@ -87,18 +87,19 @@ static void describe_profile(struct buffer *text, const struct gateway *gateway,
 void catalog_list(struct mcp_call *call)
 {
     struct error err;
-    const struct recipe *recipe = registry_profile(call->gateway, call->caller.token, NULL, &err);
-    if (!recipe) {
+    const struct resolved_profile *resolved =
+        registry_profile(call->gateway, call->caller.token, NULL, &err);
+    if (!resolved) {
         call_fail(call, RPC_REFUSED, "%s", err.text);
         return;
     }
     json_t *tools = json_deep_copy(call->catalog), *execute = json_array_get(tools, 0);
     AUTO_BUFFER struct buffer text = {0};
     buffer_add_text(&text, tree_string(execute, "description", ""));
-    describe_profile(&text, call->gateway, recipe);
+    describe_profile(&text, call->gateway, resolved);
     json_object_set_new(execute, "description", tree_text(buffer_view(&text)));
     json_object_set_new(json_object_get(execute, "annotations"), "openWorldHint",
-                        json_boolean(recipe->profile->allowed_hosts.count));
+                        json_boolean(resolved->profile->allowed_hosts.count));
     call_succeed(call, json_pack("{so}", "tools", tools));
 }
 

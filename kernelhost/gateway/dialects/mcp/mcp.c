@@ -84,7 +84,7 @@ static void conclude(struct mcp_call *call, unsigned status, json_t *response)
         LIST_REMOVE(call, peers);
         call->caller.answer(call->caller.context, response ? status : 202, response);
     }
-    hosted_release(&call->session);
+    session_release(&call->session);
     token_release(&call->caller.token);
     json_decref(call->arguments);
     json_decref(call->message);

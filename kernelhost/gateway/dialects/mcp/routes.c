@@ -105,7 +105,7 @@ static void end_conversation(struct request *request)
 {
     struct uuid conversation = conversation_of(request);
     AUTO_FREE char *name = mcp_session_name(&conversation);
-    struct hosted *session = registry_find(request->gateway, request->token, name);
+    struct gateway_session *session = registry_find(request->gateway, request->token, name);
     if (!*conversation.text)
         request_refuse(request, 400, "bad_request",
                        "Name the conversation in " CONVERSATION_HEADER ".");

@@ -196,23 +196,23 @@ static void on_answered(void *call, const struct message *reply, const struct er
 
 static int checkpoint(struct mcp_call *call, struct error *err)
 {
-    return hosted_ask(call->session, CHANNEL_SHELL, "checkpoint_request", BYTES("{}"), on_answered,
-                      call, err);
+    return session_ask(call->session, CHANNEL_SHELL, "checkpoint_request", BYTES("{}"), on_answered,
+                       call, err);
 }
 
 static int rollback(struct mcp_call *call, struct error *err)
 {
-    AUTO_JSON json_t *wish =
+    AUTO_JSON json_t *options =
         json_pack("{sO*}", "name", json_object_get(call->arguments, "checkpoint"));
     AUTO_BUFFER struct buffer content = {0};
-    tree_dump(&content, wish);
-    return hosted_ask(call->session, CHANNEL_SHELL, "rollback_request", buffer_view(&content),
-                      on_answered, call, err);
+    tree_dump(&content, options);
+    return session_ask(call->session, CHANNEL_SHELL, "rollback_request", buffer_view(&content),
+                       on_answered, call, err);
 }
 
 static int reset(struct mcp_call *call, struct error *err)
 {
-    return hosted_ask(call->session, CHANNEL_HOST, "restart", BYTES("{}"), on_answered, call, err);
+    return session_ask(call->session, CHANNEL_HOST, "restart", BYTES("{}"), on_answered, call, err);
 }
 
 /* On success a tool's callback finishes the call. */
@@ -232,14 +232,14 @@ static int choose_session(struct mcp_call *call, const struct tool *tool, struct
     const char *name = argument(call, "session").data;
     AUTO_FREE char *usual =
         !name && *caller->conversation.text ? mcp_session_name(&caller->conversation) : NULL;
-    struct hosted *session = NULL;
+    struct gateway_session *session = NULL;
     if (usual || (name && tool->creates))
         session = registry_obtain(call->gateway, caller->token, usual ? usual : name, err);
     else if (tool->creates)
-        session = registry_create(call->gateway, caller->token, &(struct session_wish){0}, err);
+        session = registry_create(call->gateway, caller->token, &(struct create_options){0}, err);
     else if (!name || !(session = registry_find(call->gateway, caller->token, name)))
         error_usage(err, "pass as \"session\" the name at the end of an earlier result");
-    call->session = session ? hosted_retain(session) : NULL;
+    call->session = session ? session_retain(session) : NULL;
     return session ? 0 : -1;
 }
 

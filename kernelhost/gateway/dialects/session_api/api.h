@@ -7,8 +7,8 @@
 /* Each gives NULL once it has refused the request. */
 
 /* The session that the path names. Obtaining creates it on first use. */
-struct hosted *api_find(struct request *request);
-struct hosted *api_obtain(struct request *request);
+struct gateway_session *api_find(struct request *request);
+struct gateway_session *api_obtain(struct request *request);
 
 /* The JSON body, which may have no members but `known`. That list ends in NULL. */
 json_t *api_body(struct request *request, const char *const *known);

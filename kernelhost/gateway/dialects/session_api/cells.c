@@ -74,7 +74,8 @@ static void on_last_event(void *context, struct bytes result, const struct error
 }
 
 /* A client that leaves does not stop its cell: it may come back with the same idempotency key. */
-static void run(struct request *request, struct hosted *session, const struct cell_order *order)
+static void run(struct request *request, struct gateway_session *session,
+                const struct cell_order *order)
 {
     static const struct execution_handlers WHOLE = {.done = on_result};
     static const struct execution_handlers STREAMED = {.output = on_output, .done = on_last_event};
@@ -133,7 +134,7 @@ void api_execute(struct request *request)
         request_fail(request, &err);
         return;
     }
-    struct hosted *session = api_obtain(request);
+    struct gateway_session *session = api_obtain(request);
     if (session)
         run(request, session, &order);
 }
@@ -146,21 +147,21 @@ static void on_declined(void *request, UNUSED const struct message *reply, const
         request_reply_empty(request, 204);
 }
 
-static void decline(struct request *request, struct hosted *session, const char *approval)
+static void decline(struct request *request, struct gateway_session *session, const char *approval)
 {
     AUTO_BUFFER struct buffer content = {0};
     buffer_add_text(&content, "{\"approve\":false,\"approval\":");
     scan_quote(&content, bytes_of(approval));
     buffer_add_char(&content, '}');
     struct error err;
-    if (hosted_ask(session, CHANNEL_HOST, "approve", buffer_view(&content), on_declined, request,
-                   &err) < 0)
+    if (session_ask(session, CHANNEL_HOST, "approve", buffer_view(&content), on_declined, request,
+                    &err) < 0)
         request_fail(request, &err);
 }
 
 void api_approve(struct request *request)
 {
-    struct hosted *session = api_find(request);
+    struct gateway_session *session = api_find(request);
     AUTO_JSON json_t *body = session ? api_body(request, (const char *[]){"approve", NULL}) : NULL;
     if (!body)
         return;

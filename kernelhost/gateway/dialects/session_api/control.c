@@ -3,14 +3,14 @@
 #include "kernelhost/gateway/dialects/session_api/api.h"
 #include "kernelhost/state/audit.h"
 
-static void ask(struct request *request, struct hosted *session, enum channel channel,
-                const char *type, const char *name, hosted_answer *answer)
+static void ask(struct request *request, struct gateway_session *session, enum channel channel,
+                const char *type, const char *name, session_answer *answer)
 {
     AUTO_JSON json_t *question = json_pack("{ss*}", "name", name);
     AUTO_BUFFER struct buffer content = {0};
     tree_dump(&content, question);
     struct error err;
-    if (hosted_ask(session, channel, type, buffer_view(&content), answer, request, &err) < 0)
+    if (session_ask(session, channel, type, buffer_view(&content), answer, request, &err) < 0)
         request_fail(request, &err);
 }
 
@@ -24,7 +24,7 @@ static void on_done(void *request, UNUSED const struct message *reply, const str
 
 void api_interrupt(struct request *request)
 {
-    struct hosted *session = api_find(request);
+    struct gateway_session *session = api_find(request);
     if (session && !session->link)
         request_reply_empty(request, 204);
     else if (session)
@@ -41,7 +41,7 @@ static void on_restarted(void *request, UNUSED const struct message *reply, cons
 
 void api_restart(struct request *request)
 {
-    struct hosted *session = api_find(request);
+    struct gateway_session *session = api_find(request);
     if (session)
         ask(request, session, CHANNEL_HOST, "restart", NULL, on_restarted);
 }
@@ -70,9 +70,9 @@ static void on_rolled_back(void *request, const struct message *reply, const str
 
 /* The body's one member, `key`, may name the checkpoint. */
 static void ask_engine(struct request *request, const char *type, const char *key,
-                       hosted_answer *answer)
+                       session_answer *answer)
 {
-    struct hosted *session = api_find(request);
+    struct gateway_session *session = api_find(request);
     AUTO_JSON json_t *body = session ? api_body(request, (const char *[]){key, NULL}) : NULL;
     if (!body)
         return;
@@ -103,16 +103,16 @@ static void on_connected(void *request, const struct message *reply, const struc
 
 void api_connect(struct request *request)
 {
-    struct hosted *session = api_find(request);
+    struct gateway_session *session = api_find(request);
     struct error err;
     if (!session)
         return;
-    if (!session->recipe || !session->recipe->profile->allow_connections)
+    if (!session->resolved || !session->resolved->profile->allow_connections)
         request_refuse(request, 403, "forbidden",
                        "the profile \"%s\" does not give out connection files; "
                        "set allow-connections in it",
                        session->record.profile);
-    else if (hosted_open_connection(session, request->token, on_connected, request, &err) < 0)
+    else if (session_grant_zeromq(session, request->token, on_connected, request, &err) < 0)
         request_fail(request, &err);
     else
         audit_write(request->gateway->audit, "connection", request->token, &session->record, NULL);

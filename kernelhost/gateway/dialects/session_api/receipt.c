@@ -7,8 +7,8 @@
 
 struct signing {
     struct request *request;
-    struct hosted *session; /* keeps the names in `subject` alive */
-    const struct notary *notary;
+    struct gateway_session *session; /* keeps the names in `subject` alive */
+    const struct signing_key *signing_key;
     struct profile profile; /* a shallow copy with the session's own limits */
     uint64_t datasets;
     json_t *inventory; /* a copy, since even reading a tree marks it */
@@ -23,10 +23,10 @@ static void sign(void *job)
     struct signing *signing = job;
     struct error *err = &signing->err;
     AUTO_JSON json_t *datasets =
-        receipt_datasets(signing->notary, &signing->profile, signing->datasets, err);
+        receipt_datasets(signing->signing_key, &signing->profile, signing->datasets, err);
     signing->subject.datasets = datasets;
-    signing->failed =
-        !datasets || receipt_write(signing->notary, &signing->subject, &signing->document, err) < 0;
+    signing->failed = !datasets || receipt_write(signing->signing_key, &signing->subject,
+                                                 &signing->document, err) < 0;
 }
 
 static void on_signed(void *job)
@@ -44,13 +44,13 @@ static void on_signed(void *job)
     close_fd(&signing->subject.workspace);
     json_decref(signing->inventory);
     buffer_free(&signing->document);
-    hosted_release(&signing->session);
+    session_release(&signing->session);
 }
 
-static struct profile profile_of(const struct hosted *session)
+static struct profile profile_of(const struct gateway_session *session)
 {
     const struct limits *limits = &session->record.limits;
-    struct profile profile = *session->recipe->profile;
+    struct profile profile = *session->resolved->profile;
     profile.quota = limits->quota;
     profile.max_output = limits->max_output;
     profile.timeout = limits->timeout;
@@ -62,11 +62,11 @@ static struct profile profile_of(const struct hosted *session)
 void api_get_receipt(struct request *request)
 {
     const struct gateway *gateway = request->gateway;
-    struct hosted *session = api_find(request);
+    struct gateway_session *session = api_find(request);
     if (!session)
         return;
     const struct record *record = &session->record;
-    if (!session->recipe) {
+    if (!session->resolved) {
         request_refuse(request, 409, "conflict",
                        "the profile \"%s\" is no longer served, so its receipts cannot be made",
                        record->profile);
@@ -75,17 +75,18 @@ void api_get_receipt(struct request *request)
     struct signing *signing = xmalloc(sizeof *signing);
     *signing = (struct signing){
         .request = request,
-        .session = hosted_retain(session),
-        .notary = gateway->notary,
+        .session = session_retain(session),
+        .signing_key = gateway->signing_key,
         .profile = profile_of(session),
-        .datasets = record_dataset_bits(record, session->recipe->profile),
+        .datasets = record_dataset_bits(record, session->resolved->profile),
         .inventory = json_deep_copy(json_object_get(gateway->inventories, record->profile)),
     };
     signing->subject = (struct receipt_subject){
         .profile = &signing->profile,
         .inventory = signing->inventory,
-        .journal = hosted_open(session, SESSION_JOURNAL, O_RDONLY, &signing->err),
-        .workspace = hosted_open(session, SESSION_WORKSPACE, O_RDONLY | O_DIRECTORY, &signing->err),
+        .journal = session_open_file(session, SESSION_JOURNAL, O_RDONLY, &signing->err),
+        .workspace =
+            session_open_file(session, SESSION_WORKSPACE, O_RDONLY | O_DIRECTORY, &signing->err),
         .tenant = record->tenant,
         .session = record->name,
     };
@@ -93,5 +94,5 @@ void api_get_receipt(struct request *request)
     if (signing->failed)
         on_signed(signing);
     else
-        workers_run(gateway->workers, sign, on_signed, signing);
+        thread_pool_run(gateway->workers, sign, on_signed, signing);
 }

@@ -32,19 +32,20 @@ static const struct route ROUTES[] = {
 
 const struct dialect SESSION_DIALECT = {.name = "sessions", .routes = ROUTES};
 
-struct hosted *api_find(struct request *request)
+struct gateway_session *api_find(struct request *request)
 {
-    struct hosted *session = registry_find(request->gateway, request->token, request->captures[0]);
+    struct gateway_session *session =
+        registry_find(request->gateway, request->token, request->captures[0]);
     if (!session)
         request_refuse(request, 404, "not_found", "there is no session \"%.128s\"",
                        request->captures[0]);
     return session;
 }
 
-struct hosted *api_obtain(struct request *request)
+struct gateway_session *api_obtain(struct request *request)
 {
     struct error err;
-    struct hosted *session =
+    struct gateway_session *session =
         registry_obtain(request->gateway, request->token, request->captures[0], &err);
     if (!session)
         request_fail(request, &err);

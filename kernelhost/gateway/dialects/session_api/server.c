@@ -8,16 +8,16 @@
 #include "kernelhost/profile/installation/packages.h"
 
 /* Host paths and variables stay out: a tenant learns only what its own cells could. */
-static json_t *describe(const struct request *request, const struct recipe *recipe)
+static json_t *describe(const struct request *request, const struct resolved_profile *resolved)
 {
-    const struct profile *profile = recipe->profile;
+    const struct profile *profile = resolved->profile;
     const json_t *inventory = json_object_get(request->gateway->inventories, profile->name);
     AUTO(record_free) struct record record = record_for(profile, (struct uuid){0});
     struct error err;
     return json_pack("{ss sb ss ss sb so so sO sO}", "name", profile->name, "default",
-                     registry_profile(request->gateway, request->token, NULL, &err) == recipe,
-                     "display_name", recipe->display_name, "language", recipe->language,
-                     "checkpoints", recipe->engine == ENGINE_PYTHON, "limits",
+                     registry_profile(request->gateway, request->token, NULL, &err) == resolved,
+                     "display_name", resolved->display_name, "language", resolved->language,
+                     "checkpoints", resolved->engine == ENGINE_PYTHON, "limits",
                      limits_describe(&record.limits), "datasets", names_describe(&record.datasets),
                      "packages", json_object_get(inventory, "packages"), "digest",
                      json_object_get(inventory, "digest"));
@@ -27,9 +27,9 @@ void api_list_profiles(struct request *request)
 {
     const struct gateway *gateway = request->gateway;
     json_t *profiles = json_array();
-    for (size_t i = 0; i < gateway->recipe_count; i++)
-        if (token_allows(request->token, gateway->recipes[i]->profile->name))
-            json_array_append_new(profiles, describe(request, gateway->recipes[i]));
+    for (size_t i = 0; i < gateway->profile_count; i++)
+        if (token_allows(request->token, gateway->profiles[i]->profile->name))
+            json_array_append_new(profiles, describe(request, gateway->profiles[i]));
     request_reply_json(request, 200, json_pack("{so}", "profiles", profiles));
 }
 
@@ -38,13 +38,13 @@ void api_get_profile(struct request *request)
     const struct gateway *gateway = request->gateway;
     const char *format = request_query(request, "format");
     struct error err;
-    const struct recipe *recipe =
+    const struct resolved_profile *resolved =
         registry_profile(gateway, request->token, request->captures[0], &err);
-    const char *name = recipe ? recipe->profile->name : NULL;
-    if (!recipe)
+    const char *name = resolved ? resolved->profile->name : NULL;
+    if (!resolved)
         request_fail(request, &err);
     else if (!format)
-        request_reply_json(request, 200, describe(request, recipe));
+        request_reply_json(request, 200, describe(request, resolved));
     else if (same(format, "cyclonedx"))
         request_reply_json(request, 200,
                            inventory_cyclonedx(json_object_get(gateway->inventories, name), name));
@@ -61,7 +61,7 @@ void api_get_health(struct request *request)
                        "no new session can start; restart the server");
 }
 
-static void on_surveyed(void *context)
+static void on_polled(void *context)
 {
     struct request *request = context;
     AUTO_BUFFER struct buffer text = {0};
@@ -71,12 +71,12 @@ static void on_surveyed(void *context)
 
 void api_get_metrics(struct request *request)
 {
-    struct survey *survey = survey_new(request->gateway, on_surveyed, request);
-    struct hosted *session;
+    struct status_poll *poll = status_poll_new(request->gateway, on_polled, request);
+    struct gateway_session *session;
     LIST_FOREACH (session, &request->gateway->linked, linked)
         if (session->tenant &&
             (request->token->sees_all || same(session->tenant->name, request->token->tenant)))
-            survey_add(survey, session);
+            status_poll_add(poll, session);
 }
 
 void api_list_names(struct request *request)
@@ -87,10 +87,10 @@ void api_list_names(struct request *request)
     }
     AUTO_BUFFER struct buffer text = {0};
     const struct tenant *tenant;
-    const struct hosted *session;
+    const struct gateway_session *session;
     STAILQ_FOREACH(tenant, &request->gateway->tenants->all, next)
     TAILQ_FOREACH (session, &tenant->sessions, peers)
-        if (hosted_has_name(session))
+        if (session_has_name(session))
             buffer_printf(&text, "%s\n", session->record.name);
     request_reply(request, 200, "text/plain", buffer_view(&text));
 }

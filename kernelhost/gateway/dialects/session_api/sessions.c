@@ -2,22 +2,22 @@
 #include "kernelhost/gateway/dialects/session_api/api.h"
 #include "kernelhost/gateway/sessions/status_poll.h"
 
-static json_t *describe(const struct hosted *session)
+static json_t *describe(const struct gateway_session *session)
 {
     struct error err;
     AUTO_JSON json_t *live =
         session->description ? tree_parse(bytes_of(session->description), &err) : NULL;
-    json_t *described = record_describe(&session->record, live, hosted_state_name(session));
+    json_t *described = record_describe(&session->record, live, session_status_name(session));
     json_object_set_new(described, "last_activity",
                         json_string(timestamp_of(session->last_activity).text));
     return described;
 }
 
-static void on_all_surveyed(void *context)
+static void on_all_polled(void *context)
 {
     struct request *request = context;
     json_t *sessions = json_array();
-    for (struct hosted *session = NULL;
+    for (struct gateway_session *session = NULL;
          (session = registry_next(request->gateway, request->token, session));)
         json_array_append_new(sessions, describe(session));
     request_reply_json(request, 200, json_pack("{so}", "sessions", sessions));
@@ -25,37 +25,37 @@ static void on_all_surveyed(void *context)
 
 void api_list_sessions(struct request *request)
 {
-    struct survey *survey = survey_new(request->gateway, on_all_surveyed, request);
-    for (struct hosted *session = NULL;
+    struct status_poll *poll = status_poll_new(request->gateway, on_all_polled, request);
+    for (struct gateway_session *session = NULL;
          (session = registry_next(request->gateway, request->token, session));)
-        survey_add(survey, session);
+        status_poll_add(poll, session);
 }
 
-static void on_surveyed(void *request)
+static void on_polled(void *request)
 {
-    const struct hosted *session = api_find(request);
+    const struct gateway_session *session = api_find(request);
     if (session)
         request_reply_json(request, 200, describe(session));
 }
 
 void api_get_session(struct request *request)
 {
-    struct hosted *session = api_find(request);
+    struct gateway_session *session = api_find(request);
     if (session)
-        survey_add(survey_new(request->gateway, on_surveyed, request), session);
+        status_poll_add(status_poll_new(request->gateway, on_polled, request), session);
 }
 
-static void create(struct request *request, const struct session_wish *wish)
+static void create(struct request *request, const struct create_options *options)
 {
     struct gateway *gateway = request->gateway;
-    struct hosted *session = registry_find(gateway, request->token, wish->name);
+    struct gateway_session *session = registry_find(gateway, request->token, options->name);
     AUTO(record_free) struct record wanted = {0};
     struct error err;
-    if (!session && (session = registry_create(gateway, request->token, wish, &err)))
+    if (!session && (session = registry_create(gateway, request->token, options, &err)))
         request_reply_json(request, 201, describe(session));
-    else if (!session || !wish_grant(gateway, request->token, wish, &wanted, &err))
+    else if (!session || !create_options_resolve(gateway, request->token, options, &wanted, &err))
         request_fail(request, &err);
-    else if (registry_alike(session, request->token, wish))
+    else if (registry_alike(session, request->token, options))
         api_get_session(request);
     else
         request_refuse(request, 409, "conflict",
@@ -75,7 +75,7 @@ void api_put_session(struct request *request)
         request_refuse(request, 400, "invalid_request", "\"profile\" must be a profile's name");
         return;
     }
-    create(request, &(struct session_wish){
+    create(request, &(struct create_options){
                         .name = request->captures[0],
                         .profile = json_string_value(profile),
                         .datasets = json_object_get(body, "datasets"),
@@ -90,7 +90,7 @@ static void on_deleted(void *request)
 
 void api_delete_session(struct request *request)
 {
-    struct hosted *session = api_find(request);
+    struct gateway_session *session = api_find(request);
     if (session)
         registry_delete(session, request->token, on_deleted, request);
 }

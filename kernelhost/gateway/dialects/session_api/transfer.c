@@ -11,7 +11,7 @@ static void on_listed(void *request, json_t *listing, const struct error *err)
 
 void api_list_files(struct request *request)
 {
-    struct hosted *session = api_find(request);
+    struct gateway_session *session = api_find(request);
     const char *folder = session ? request_query(request, "folder") : NULL;
     if (session)
         files_list(session, folder ? folder : "", on_listed, request);
@@ -28,7 +28,7 @@ static void on_opened(void *context, int fd, const struct error *err)
 
 void api_get_file(struct request *request)
 {
-    struct hosted *session = api_find(request);
+    struct gateway_session *session = api_find(request);
     if (session)
         files_open(session, request->token, request->captures[1], on_opened, request);
 }
@@ -43,7 +43,7 @@ static void on_removed(void *request, const struct error *err)
 
 void api_delete_file(struct request *request)
 {
-    struct hosted *session = api_find(request);
+    struct gateway_session *session = api_find(request);
     if (session)
         files_remove(session, request->token, request->captures[1], on_removed, request);
 }
@@ -103,7 +103,7 @@ void api_put_file(struct request *request)
     *transfer = (struct transfer){request};
     const char *path = request->captures[1];
     uint64_t expected = request->body_size == SIZE_UNKNOWN ? 0 : request->body_size;
-    struct hosted *session = NULL;
+    struct gateway_session *session = NULL;
     struct error err;
     if (files_resolve(&transfer->path, path, &err) < 0 ||
         !(session =
