@@ -22,7 +22,8 @@ COMPILE := $(CC) $(LANGUAGE) $(WARNINGS) $(if $(WERROR),-Werror) $(HARDENING) $(
 	$(CFLAGS) -ffunction-sections -fdata-sections -ffile-prefix-map=$(CURDIR)=.
 LINK = $(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-sections
 LIBS = -lzmq -lsodium -ljansson -lseccomp -levent_core -levent_openssl -lmicrohttpd -lwslay \
-	-lssl -lcrypto -lsqlite3 -lcmark-gfm-extensions -lcmark-gfm -lm
+	-lssl -lcrypto -lsqlite3 -lcmark-gfm-extensions -lcmark-gfm -lm \
+	-lczmq -lgumbo -lcurl -lyaml -larchive -lunistring -luchardet -lxxhash
 
 files = $(sort $(shell find $(wildcard $1) -type f -name '$2'))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call files,$1,*.c))
@@ -31,7 +32,7 @@ MAIN = $(BUILD)/obj/kernelhost/main.o
 COMMON = $(BUILD)/common.a
 PROGRAM = $(BUILD)/program.a
 GUESTS = $(patsubst guest/%/main.c,$(BUILD)/guest/%,$(wildcard guest/*/main.c))
-ASSETS = $(foreach kind,py html css sql json txt,$(call files,guest notebooks kernelhost,*.$(kind)))
+ASSETS = $(foreach kind,py html css js sql json txt,$(call files,guest notebooks kernelhost,*.$(kind)))
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:

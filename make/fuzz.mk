@@ -8,16 +8,10 @@ FUZZ_CC ?= clang
 FUZZER = $(BUILD)/fuzz/fuzzer
 FUZZ_CHECKS = -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
 
-# Only the parsers are instrumented. Whatever else they refer to comes from the ordinary build.
-FUZZED = $(call files,tests/fuzz notebooks,*.c) \
-	$(addprefix base/,base.c base64.c buffer.c json_view.c json_view_write.c text.c units.c) \
-	$(addprefix protocol/,connection.c envelope.c frame.c message.c signing.c stream.c \
-		websocket.c websocket_framing.c) \
-	$(addprefix kernelhost/egress/,rules.c proxy_request.c) \
-	$(addprefix kernelhost/governance/,imports.c redactor.c) \
-	$(addprefix kernelhost/gateway/dialects/,e2b/multipart.c jupyter/client_limits.c) \
-	$(addprefix kernelhost/grading/exports/,csv.c lms_file.c) \
-	$(addprefix kernelhost/,profile/option.c profile/option_values.c supervisor/output_limit.c)
+# Only the parsers are instrumented: the modules whose headers the targets include, and these.
+# Whatever else they refer to comes from the ordinary build.
+FUZZED = $(sort $(call files,tests/fuzz notebooks base,*.c) kernelhost/profile/option_values.c \
+	$(wildcard $(shell sed -n 's/^.include "\(.*\)\.h"/\1.c/p' tests/fuzz/*.c)))
 
 .PHONY: fuzz test-fuzz
 
@@ -27,7 +21,7 @@ $(BUILD)/obj/fuzz/%.o: %.c
 
 $(FUZZER): $(FUZZED:%.c=$(BUILD)/obj/fuzz/%.o) $(BUILD)/assets.o $(PROGRAM) $(COMMON)
 	@mkdir -p $(@D)
-	$(FUZZ_CC) $(FUZZ_CHECKS) -o $@ $^ $(LIBS)
+	$(FUZZ_CC) $(FUZZ_CHECKS) -rdynamic -o $@ $^ $(LIBS)
 
 # The long run keeps its corpus, so that the next one goes on from there.
 fuzz: $(FUZZ:%=fuzz-long-%)

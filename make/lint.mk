@@ -13,6 +13,7 @@ $(BUILD)/tidy/%.ok: %.c $(BUILD)/obj/%.o .clang-tidy
 	@mkdir -p $(@D) && touch $@
 
 lint: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(C_SOURCES))
+	tools/layers
 	@clang-format --dry-run --Werror $(C_SOURCES) $(C_HEADERS)
 	$(RUFF) check .
 	$(RUFF) format --check .

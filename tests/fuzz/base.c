@@ -80,7 +80,7 @@ static void cut_and_join(struct bytes string, size_t step)
     REQUIRE(bytes_equal(buffer_view(&joined), buffer_view(&whole)));
 }
 
-void fuzz_json(struct bytes input)
+FUZZ_TARGET(json)
 {
     walk(input, is_json(input), 4);
     compare_with_jansson(input);
@@ -127,7 +127,7 @@ static void read_quantities(struct bytes input)
         moment_text(seconds, true);
 }
 
-void fuzz_text(struct bytes input)
+FUZZ_TARGET(text)
 {
     quote_and_unquote(input);
     read_quantities(input);
@@ -147,7 +147,7 @@ void fuzz_text(struct bytes input)
     text_strip_ansi(&out, input);
 }
 
-void fuzz_config(struct bytes input)
+FUZZ_TARGET(config)
 {
     struct error err;
     AUTO_JSON json_t *options = json_loadb(input.data, input.size, JSON_REJECT_DUPLICATES, NULL);

@@ -23,7 +23,7 @@ static void write_and_read_field(struct bytes input)
     REQUIRE(!*value || !strchr("=+-@", *value));
 }
 
-void fuzz_csv(struct bytes input)
+FUZZ_TARGET(csv)
 {
     write_and_read_field(input);
 
@@ -56,7 +56,7 @@ static void transcribe(struct buffer *out, struct bytes body, size_t step)
 }
 
 /* A size of pieces, then a body. How it is cut up must make no difference. */
-void fuzz_multipart(struct bytes input)
+FUZZ_TARGET(multipart)
 {
     size_t step = 1 + take_number(&input, 64);
     AUTO_BUFFER struct buffer whole = {0};

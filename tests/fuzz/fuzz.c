@@ -1,39 +1,18 @@
 #include "tests/fuzz/fuzz.h"
 
+#include <dlfcn.h>
 #include <jansson.h>
 #include <stdio.h>
 
 #include "base/json_view.h"
 
-static const struct {
-    const char *name;
-    fuzz_target *run;
-} TARGETS[] = {
-    {"budget", fuzz_budget},
-    {"collector", fuzz_collector},
-    {"config", fuzz_config},
-    {"connection", fuzz_connection},
-    {"csv", fuzz_csv},
-    {"envelope", fuzz_envelope},
-    {"frame", fuzz_frame},
-    {"framing", fuzz_framing},
-    {"html", fuzz_html},
-    {"json", fuzz_json},
-    {"multipart", fuzz_multipart},
-    {"notebook", fuzz_notebook},
-    {"proxy", fuzz_proxy},
-    {"redactor", fuzz_redactor},
-    {"submission", fuzz_submission},
-    {"text", fuzz_text},
-    {"websocket", fuzz_websocket},
-};
-
 static fuzz_target *chosen_target(void)
 {
     const char *name = getenv("FUZZ_TARGET");
-    for (size_t i = 0; name && i < COUNT_OF(TARGETS); i++)
-        if (same(name, TARGETS[i].name))
-            return TARGETS[i].run;
+    AUTO_FREE char *symbol = xasprintf("fuzz_%s", name ? name : "");
+    fuzz_target *target = dlsym(RTLD_DEFAULT, symbol);
+    if (target)
+        return target;
     fputs("Set FUZZ_TARGET to the name of a folder in tests/fuzz/seeds.\n", stderr);
     _Exit(ERROR_USAGE);
 }

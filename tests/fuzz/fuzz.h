@@ -8,11 +8,10 @@
 
 typedef void fuzz_target(struct bytes input);
 
-fuzz_target fuzz_json, fuzz_text, fuzz_config, fuzz_csv;
-fuzz_target fuzz_frame, fuzz_envelope, fuzz_connection, fuzz_framing, fuzz_websocket,
-    fuzz_multipart;
-fuzz_target fuzz_notebook, fuzz_html, fuzz_collector, fuzz_submission;
-fuzz_target fuzz_budget, fuzz_redactor, fuzz_proxy;
+/* Begins a target's definition. Its name is looked up in the program's symbols. */
+#define FUZZ_TARGET(name)                                                                          \
+    __attribute__((visibility("default"))) fuzz_target fuzz_##name;                                \
+    void fuzz_##name(struct bytes input)
 
 #define REQUIRE(condition) ((condition) ? (void)0 : fuzz_fail(#condition, __FILE__, __LINE__))
 

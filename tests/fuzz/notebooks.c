@@ -57,7 +57,7 @@ static void write_and_render(const struct notebook *notebook)
     html_notebook(&html, notebook, "title", HTML_TRUSTED);
 }
 
-void fuzz_notebook(struct bytes input)
+FUZZ_TARGET(notebook)
 {
     struct error err;
     AUTO_NOTEBOOK struct notebook *notebook = notebook_parse(input, &err);
@@ -72,7 +72,7 @@ void fuzz_notebook(struct bytes input)
     write_and_render(notebook);
 }
 
-void fuzz_html(struct bytes input)
+FUZZ_TARGET(html)
 {
     AUTO_BUFFER struct buffer html = {0};
     html_sanitize(&html, input);
@@ -84,7 +84,7 @@ void fuzz_html(struct bytes input)
 }
 
 /* A limit, then a message a line. A line that is none starts the next cell. */
-void fuzz_collector(struct bytes input)
+FUZZ_TARGET(collector)
 {
     AUTO_NOTEBOOK struct notebook *notebook = notebook_new();
     AUTO_COLLECTOR struct collector *collector = collector_new(notebook, take_number(&input, MIB));
@@ -110,7 +110,7 @@ static void score_cell(const struct cell *cell, double points)
 }
 
 /* An instructor's notebook on one line, then a student's. No edit may lose or double a test. */
-void fuzz_submission(struct bytes input)
+FUZZ_TARGET(submission)
 {
     struct error err;
     struct notebook *source = notebook_parse(take_line(&input), &err);

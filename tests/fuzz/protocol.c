@@ -54,7 +54,7 @@ static void through_every_codec(const struct message *message)
     through_a_websocket(message, FRAMING_V1);
 }
 
-void fuzz_frame(struct bytes input)
+FUZZ_TARGET(frame)
 {
     struct error err;
     size_t size;
@@ -67,7 +67,7 @@ void fuzz_frame(struct bytes input)
 }
 
 /* Each line is a frame. */
-void fuzz_envelope(struct bytes input)
+FUZZ_TARGET(envelope)
 {
     struct bytes frames[MAX_LINES];
     size_t count = 0;
@@ -96,7 +96,7 @@ void fuzz_envelope(struct bytes input)
     REQUIRE(verified && same_message(message, verified));
 }
 
-void fuzz_connection(struct bytes input)
+FUZZ_TARGET(connection)
 {
     struct connection first, second;
     struct error err;
@@ -113,7 +113,7 @@ void fuzz_connection(struct bytes input)
     REQUIRE(memcmp(first.ports, second.ports, sizeof first.ports) == 0);
 }
 
-void fuzz_framing(struct bytes input)
+FUZZ_TARGET(framing)
 {
     for (enum framing framing = FRAMING_LEGACY; framing <= FRAMING_V1; framing++) {
         struct error err;
@@ -145,7 +145,7 @@ static void on_closed(void *owner, UNUSED unsigned code)
 }
 
 /* The input is all that a peer sends before it hangs up, which must end the WebSocket. */
-void fuzz_websocket(struct bytes input)
+FUZZ_TARGET(websocket)
 {
     static const struct websocket_handlers HANDLERS = {
         .message = on_payload, .passed = on_passed, .closed = on_closed};

@@ -35,7 +35,7 @@ static void hear(void *owner, struct message *message)
 }
 
 /* A limit, then a message a line. */
-void fuzz_budget(struct bytes input)
+FUZZ_TARGET(budget)
 {
     AUTO(heard_free) struct heard sent = {0};
     AUTO(heard_free) struct heard heard = {0};
@@ -80,7 +80,7 @@ static void redact_in_pieces(struct redactor *redactor, struct bytes text, size_
 }
 
 /* A size of pieces, two secrets, then output, which is used both as text and as messages. */
-void fuzz_redactor(struct bytes input)
+FUZZ_TARGET(redactor)
 {
     bool is_text = utf8_valid(input);
     size_t step = 4 + take_number(&input, 60);
@@ -103,7 +103,7 @@ void fuzz_redactor(struct bytes input)
 }
 
 /* Nothing here resolves a name or opens a socket. */
-void fuzz_proxy(struct bytes input)
+FUZZ_TARGET(proxy)
 {
     AUTO_STRINGS struct strings rules = {0};
     strings_add(&rules, "*.example.test");
