@@ -2,9 +2,9 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "kernelhost/profile/installation/ask_python.h"
 #include "kernelhost/profile/installation/pin.h"
 #include "kernelhost/profile/installation/python.h"
+#include "kernelhost/profile/plan/ask_python.h"
 #include "kernelhost/profile/user_folders.h"
 #include "protocol/kernelspec.h"
 

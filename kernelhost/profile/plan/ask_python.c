@@ -1,4 +1,4 @@
-#include "kernelhost/profile/installation/ask_python.h"
+#include "kernelhost/profile/plan/ask_python.h"
 
 #include <poll.h>
 #include <sys/wait.h>
