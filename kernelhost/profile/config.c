@@ -187,7 +187,10 @@ static int build(const struct document *document, const char *name, const struct
     options_set_defaults(profile, use);
     if (options && options_apply(profile, use, options, document->path, err) < 0)
         return error_wrap(err, "%s: profile \"%s\"", document->path, name);
-    return options_apply(profile, use, choices->options, NULL, err);
+    if (options_apply(profile, use, choices->options, NULL, err) < 0)
+        return -1;
+    options_derive_defaults(profile, use);
+    return 0;
 }
 
 int profile_load(const struct choices *choices, enum profile_use use, struct profile *profile,

@@ -23,6 +23,9 @@ const struct option OPTIONS[] = {
      "show a file or folder read-only at /data/NAME"},
     {"workspace", "DIR", value_folder, AT(workspace), OPTION_PATH,
      "the writable working folder [the notebook's]", .only = FOR_USE(USE_PERSONAL)},
+    {"tenant-folder", "PATH", value_tenant_folder, AT(tenant_folder), OPTION_PATH,
+     "each tenant's sessions work in this lasting folder; {tenant} and {profile} are replaced",
+     .only = FOR_USE(USE_SERVER)},
     {"memory", "SIZE", value_memory, AT(quota.memory), 0,
      "memory for the whole jail", {[USE_GRADING] = "2G", [USE_SERVER] = "2G"}},
     {"cpus", "N", value_cpus, AT(quota.cpus), 0,
@@ -32,6 +35,9 @@ const struct option OPTIONS[] = {
     {"disk", "SIZE", value_disk, AT(quota.disk), 0,
      "growth of the workspace and scratch space; a folder of yours counts only if this is given",
      {"2G"}},
+    {"snapshot-disk", "SIZE", value_snapshot_disk, AT(snapshot_disk), 0,
+     "all of a session's snapshots and saved variables [twice --memory, plus --disk]",
+     .only = FOR_USE(USE_PERSONAL) | FOR_USE(USE_SERVER)},
     {"cgroup", "DIR", value_folder, AT(cgroup), OPTION_PATH,
      "a delegated cgroup to work beneath"},
     {"max-output", "SIZE", value_size, AT(max_output), 0,
@@ -43,6 +49,10 @@ const struct option OPTIONS[] = {
      {"none", [USE_SERVER] = "30m"}},
     {"lifetime", "TIME", value_duration, AT(lifetime), 0,
      "end a kernel at this age, and keep its files", {"none", [USE_SERVER] = "24h"}},
+    {"hibernate", "on|off", value_hibernate, AT(hibernate), 0,
+     "save variables when a session is put to rest, and bring them back [on for the Python engine "
+     "on a server, unless there is a --secret]",
+     .only = FOR_USE(USE_PERSONAL) | FOR_USE(USE_SERVER)},
     {"env", "NAME[=VALUE]", value_variable, AT(env), OPTION_LIST | OPTION_PAIRS,
      "pass a variable in; no other passes"},
     {"secret", "NAME", value_secret, AT(secrets), OPTION_LIST,
@@ -53,6 +63,9 @@ const struct option OPTIONS[] = {
      "a folder of wheels that %pip can install from"},
     {"preload", "MODULE,...", value_preload, AT(preload), OPTION_LIST | OPTION_REPLACES,
      "what the template imports", {"numpy,pandas,matplotlib.pyplot"}},
+    {"prepare", "FILE.py", value_file, AT(prepare), OPTION_PATH,
+     "code to run once, in a jail with the datasets; each new session starts with its variables",
+     .only = FOR_USE(USE_SERVER)},
     {"rescue", NULL, value_switch, AT(rescue), OPTION_SWITCH,
      "keep a rescue point, so that variables outlive a crash or a kill"},
     {"policy", "COMMAND", value_text, AT(policy), OPTION_COMMAND,
@@ -91,14 +104,13 @@ const char *option_default(const struct option *option, enum profile_use use)
     return option->defaults[use] ? option->defaults[use] : option->defaults[USE_NONE];
 }
 
-/* People write `--python .venv`, without the slash that would mark it as a path. */
+/* People write `--python env` without the slash that marks a path, and do not mean /usr/bin/env. */
 static bool names_environment(const struct option *option, const char *text, const char *base)
 {
     if (option->offset != AT(python))
         return false;
-    AUTO_FREE char *on_path = place_on_path(text);
     AUTO_FREE char *inside = xasprintf("%s/%s/bin/python3", base ? base : ".", text);
-    return !on_path && file_exists(AT_FDCWD, inside);
+    return file_exists(AT_FDCWD, inside);
 }
 
 char *option_anchor(const struct option *option, const char *text, const char *base)
@@ -135,6 +147,16 @@ void options_set_defaults(struct profile *profile, enum profile_use use)
     profile->disk_spares_workspace = use == USE_PERSONAL;
     if (use == USE_PERSONAL)
         profile->quota.memory = (uint64_t)sysconf(_SC_PHYS_PAGES) / 2 * (uint64_t)getpagesize();
+}
+
+void options_derive_defaults(struct profile *profile, enum profile_use use)
+{
+    const struct quota *quota = &profile->quota;
+    if (!profile->hibernate_named)
+        profile->hibernate = use == USE_SERVER && !profile->secrets.count;
+    profile->hibernate &= !profile->kernel;
+    if (!profile->snapshot_disk_named && quota->memory && quota->disk)
+        profile->snapshot_disk = 2 * quota->memory + quota->disk;
 }
 
 static int spell_scalar(const json_t *value, struct buffer *out, struct error *err)

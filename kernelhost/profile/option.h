@@ -44,6 +44,9 @@ char *option_anchor(const struct option *option, const char *text, const char *b
 
 void options_set_defaults(struct profile *profile, enum profile_use use);
 
+/* The defaults that depend on other options, once every layer is applied. */
+void options_derive_defaults(struct profile *profile, enum profile_use use);
+
 /*
  * Applies one layer: an object of options. `file` is the configuration file that holds it, or NULL
  * for flags. With a NULL profile it checks names and shapes alone, and looks at nothing on disk.

@@ -49,10 +49,17 @@ static int refuse_zero(struct error *err)
 
 int value_switch(const struct option_value *value, struct error *err)
 {
-    if (!same(value->text, "true") && !same(value->text, "false"))
-        return error_usage(err, "\"%s\" is neither true nor false", value->text);
-    *(bool *)value->field = same(value->text, "true");
+    bool on = strcasecmp(value->text, "true") == 0 || strcasecmp(value->text, "on") == 0;
+    if (!on && strcasecmp(value->text, "false") != 0 && strcasecmp(value->text, "off") != 0)
+        return error_usage(err, "\"%s\" is neither true nor false, nor on or off", value->text);
+    *(bool *)value->field = on;
     return 0;
+}
+
+int value_hibernate(const struct option_value *value, struct error *err)
+{
+    value->profile->hibernate_named = true;
+    return value_switch(value, err);
 }
 
 int value_text(const struct option_value *value, UNUSED struct error *err)
@@ -74,17 +81,35 @@ static char *resolve(const char *path, struct stat *status, struct error *err)
     return NULL;
 }
 
-int value_folder(const struct option_value *value, struct error *err)
+static int read_path(const struct option_value *value, mode_t type, struct error *err)
 {
     struct stat status;
     AUTO_FREE char *real = resolve(value->text, &status, err);
     if (!real)
         return -1;
-    if (!S_ISDIR(status.st_mode))
-        return error_usage(err, "%s is not a folder", value->text);
+    if ((status.st_mode & S_IFMT) != type)
+        return error_usage(err, "%s is not a %s", value->text, type == S_IFDIR ? "folder" : "file");
     free_pointer(value->field);
     *(char **)value->field = TAKE(real);
     return 0;
+}
+
+int value_folder(const struct option_value *value, struct error *err)
+{
+    return read_path(value, S_IFDIR, err);
+}
+
+int value_file(const struct option_value *value, struct error *err)
+{
+    return read_path(value, S_IFREG, err);
+}
+
+int value_tenant_folder(const struct option_value *value, struct error *err)
+{
+    for (const char *at = value->text; (at = strchr(at, '{')); at++)
+        if (!starts_with(at, "{tenant}") && !starts_with(at, "{profile}"))
+            return error_usage(err, "only {tenant} and {profile} are replaced in %s", value->text);
+    return value_text(value, err);
 }
 
 static int read_amount(const struct option_value *value,
@@ -107,6 +132,12 @@ int value_size(const struct option_value *value, struct error *err)
 int value_disk(const struct option_value *value, struct error *err)
 {
     value->profile->disk_spares_workspace = false;
+    return value_size(value, err);
+}
+
+int value_snapshot_disk(const struct option_value *value, struct error *err)
+{
+    value->profile->snapshot_disk_named = true;
     return value_size(value, err);
 }
 

@@ -12,6 +12,8 @@ void profile_free(struct profile *profile)
     free(profile->python);
     free(profile->kernel);
     free(profile->workspace);
+    free(profile->tenant_folder);
+    free(profile->prepare);
     free(profile->cgroup);
     free(profile->policy);
     free(profile->wheels);

@@ -19,18 +19,24 @@ struct profile {
     struct dataset *datasets;
     size_t dataset_count;
     char *workspace;
+    char *tenant_folder; /* absolute, with {tenant} and {profile} still in it; need not exist */
     char *cgroup;
     struct quota quota;
     bool disk_spares_workspace; /* the default on a user's own folder */
+    uint64_t snapshot_disk;
+    bool snapshot_disk_named;
     uint64_t max_output;
     double timeout;
     double idle_timeout;
     double lifetime;
+    bool hibernate; /* never with a kernelspec */
+    bool hibernate_named;
     struct strings env;     /* NAME=VALUE */
     struct strings secrets; /* NAME=VALUE */
     struct strings allowed_hosts;
     struct strings preload;
     bool preload_named; /* else they are the default, and need not be installed */
+    char *prepare;      /* a Python file on the host */
     bool rescue;
     char *policy;
     struct strings denied_imports;
