@@ -12,6 +12,7 @@
 #include "base/trim_heap.h"
 #include "kernelhost/egress/proxy.h"
 #include "kernelhost/privileged/template.h"
+#include "kernelhost/session/keeper_protocol.h"
 #include "kernelhost/supervisor/supervisor.h"
 #include "protocol/zeromq_ports.h"
 
@@ -165,7 +166,8 @@ void keeper_detach(const char *name)
 /* Those of the configuration's descriptors that are the supervisor's alone. */
 static struct descriptors supervisor_fds(const struct session_config *config)
 {
-    struct descriptors set = {{config->owner, config->listener, config->journal}, 3};
+    struct descriptors set = {{config->owner, config->listener, config->journal, config->snapshots},
+                              4};
     for (int i = 0; config->setup.binding && i < PORT_COUNT; i++)
         descriptors_add(&set, config->setup.binding->listeners[i]);
     return set;

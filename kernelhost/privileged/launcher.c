@@ -48,8 +48,8 @@ struct launcher_state {
     size_t keeper_count;
 };
 
-#define LOWERED(limit, options)                                                                    \
-    ((options) > 0 && ((limit) == 0 || (options) < (limit)) ? (options) : (limit))
+#define LOWERED(limit, wanted)                                                                     \
+    ((wanted) > 0 && ((limit) == 0 || (wanted) < (limit)) ? (wanted) : (limit))
 
 static struct profile lowered(struct profile limits, const struct session_order *order)
 {
@@ -64,128 +64,129 @@ static struct profile lowered(struct profile limits, const struct session_order 
     return limits;
 }
 
-static _Noreturn void become_keeper(struct launcher_state *shop, const struct session_order *order,
+static _Noreturn void become_keeper(struct launcher_state *state, const struct session_order *order,
                                     const struct descriptors *fds,
-                                    const struct session_folder *home, int template)
+                                    const struct session_folder *folder, int template)
 {
-    close(shop->socket);
-    close(shop->signals);
-    close(shop->root);
+    close(state->socket);
+    close(state->signals);
+    close(state->root);
     close(fds->fds[ORDER_ANSWER]);
 
     /* The sandbox follows no link on the way to a writable mount. */
-    char *workspace = xasprintf("%s/%s/" SESSION_WORKSPACE, shop->root_path, order->id.text);
-    const struct resolved_profile *resolved = shop->profiles[order->resolved];
+    char *workspace = xasprintf("%s/%s/" SESSION_WORKSPACE, state->root_path, order->id.text);
+    const struct resolved_profile *resolved = state->profiles[order->resolved];
     struct profile limits = lowered(*resolved->profile, order);
     struct session_config config = {
         .setup = {.resolved = resolved},
         .limits = limits,
         .mounts = {workspace, SERVER_WORKSPACE, limits.quota, order->datasets},
-        .account = shop->account,
+        .account = state->account,
         .id = order->id.text,
         .disposable = !order->detached,
         .owner = fds->fds[ORDER_OWNER],
-        .listener = home->listener,
-        .journal = home->journal,
-        .workspace = home->workspace,
+        .listener = folder->listener,
+        .journal = folder->journal,
+        .workspace = folder->workspace,
+        .snapshots = folder->snapshots,
         .template = template,
     };
-    keeper_run(&config, shop->sandbox);
+    keeper_run(&config, state->sandbox);
 }
 
-static int fill(struct launcher_state *shop, const struct session_order *order,
+static int fill(struct launcher_state *state, const struct session_order *order,
                 const struct descriptors *fds, struct error *err)
 {
-    if (order->resolved >= shop->count || !uuid_valid(order->id.text))
+    if (order->resolved >= state->count || !uuid_valid(order->id.text))
         return error_set(err, "the order for a session is not valid");
-    struct template *source = shop->templates[order->resolved];
+    struct template *source = state->templates[order->resolved];
     AUTO_CLOSE int template = source ? template_connect(source) : -1;
-    AUTO(session_folder_close) struct session_folder home;
-    if (session_folder_open(shop->root, order->id.text, order->detached, shop->account, &home,
+    AUTO(session_folder_close) struct session_folder folder;
+    if (session_folder_open(state->root, order->id.text, order->detached, state->account, &folder,
                             err) < 0)
         return -1;
     pid_t keeper = fork();
     if (keeper < 0)
         return error_system(err, "cannot start a session");
     if (keeper == 0)
-        become_keeper(shop, order, fds, &home, template);
-    *APPEND(shop->keepers, shop->keeper_count) = (struct child){keeper, order->detached};
+        become_keeper(state, order, fds, &folder, template);
+    *APPEND(state->keepers, state->keeper_count) = (struct child){keeper, order->detached};
     return 0;
 }
 
-static bool take_order(struct launcher_state *shop)
+static bool take_order(struct launcher_state *state)
 {
     struct session_order order;
     AUTO(descriptors_close) struct descriptors fds = {0};
-    ssize_t size = packet_receive(shop->socket, &order, sizeof order, &fds);
+    ssize_t size = packet_receive(state->socket, &order, sizeof order, &fds);
     if (size == sizeof order && fds.count == ORDER_FDS) {
         struct answer answer = {0};
-        answer.failed = fill(shop, &order, &fds, &answer.error) < 0;
+        answer.failed = fill(state, &order, &fds, &answer.error) < 0;
         packet_send(fds.fds[ORDER_ANSWER], &answer, sizeof answer, NULL);
     }
     return size > 0 || (size < 0 && errno == EMSGSIZE);
 }
 
 /* Keepers only: a template is waited for by its own module. */
-static void reap(struct launcher_state *shop, bool finally)
+static void reap(struct launcher_state *state, bool finally)
 {
-    for (size_t i = shop->keeper_count; i-- > 0;) {
-        struct child *keeper = &shop->keepers[i];
+    for (size_t i = state->keeper_count; i-- > 0;) {
+        struct child *keeper = &state->keepers[i];
         int status = 0;
         if (waitpid(keeper->pid, &status, finally && !keeper->detached ? 0 : WNOHANG) != 0)
-            *keeper = shop->keepers[--shop->keeper_count];
+            *keeper = state->keepers[--state->keeper_count];
         if (WIFSIGNALED(status))
-            sandbox_sweep(shop->sandbox);
+            sandbox_sweep(state->sandbox);
     }
 }
 
-static void work(struct launcher_state *shop)
+static void work(struct launcher_state *state)
 {
-    struct pollfd watched[] = {{shop->socket, POLLIN, 0}, {shop->signals, POLLIN, 0}};
+    struct pollfd watched[] = {{state->socket, POLLIN, 0}, {state->signals, POLLIN, 0}};
     while (TEMP_FAILURE_RETRY(poll(watched, COUNT_OF(watched), -1)) > 0) {
         struct signalfd_siginfo ended;
-        if (watched[1].revents && read(shop->signals, &ended, sizeof ended) > 0)
-            reap(shop, false);
-        if (watched[0].revents && !take_order(shop))
+        if (watched[1].revents && read(state->signals, &ended, sizeof ended) > 0)
+            reap(state, false);
+        if (watched[0].revents && !take_order(state))
             break;
     }
-    reap(shop, true);
-    for (size_t i = 0; i < shop->count; i++)
-        if (shop->templates[i])
-            template_free(&shop->templates[i]);
-    sandbox_close(&shop->sandbox);
+    reap(state, true);
+    for (size_t i = 0; i < state->count; i++)
+        if (state->templates[i])
+            template_free(&state->templates[i]);
+    sandbox_close(&state->sandbox);
 }
 
-static int set_up(struct launcher_state *shop, const char *root, struct error *err)
+static int set_up(struct launcher_state *state, const char *root, struct error *err)
 {
-    descriptors_keep_only(&(struct descriptors){{shop->socket}, 1});
+    descriptors_keep_only(&(struct descriptors){{state->socket}, 1});
     keeper_detach("kh-launcher");
     sigset_t children;
     sigemptyset(&children);
     sigaddset(&children, SIGCHLD);
     sigprocmask(SIG_BLOCK, &children, NULL);
-    shop->signals = signalfd(-1, &children, SFD_CLOEXEC);
+    state->signals = signalfd(-1, &children, SFD_CLOEXEC);
 
-    shop->account = privilege_account();
-    if (!(shop->sandbox = sandbox_open(shop->profiles[0]->profile->cgroup, err)))
+    state->account = privilege_account();
+    if (!(state->sandbox = sandbox_open(state->profiles[0]->profile->cgroup, err)))
         return -1;
-    shop->root_path = realpath(root, NULL);
-    shop->root = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (!shop->root_path || shop->root < 0 || shop->signals < 0)
+    state->root_path = realpath(root, NULL);
+    state->root = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (!state->root_path || state->root < 0 || state->signals < 0)
         return error_system(err, "cannot keep sessions in %s", root);
-    shop->templates = xcalloc(shop->count, sizeof *shop->templates);
-    for (size_t i = 0; i < shop->count; i++)
-        shop->templates[i] = template_new(shop->sandbox, shop->profiles[i]);
+    state->templates = xcalloc(state->count, sizeof *state->templates);
+    for (size_t i = 0; i < state->count; i++)
+        state->templates[i] = template_new(state->sandbox, state->profiles[i]);
     return 0;
 }
 
-static _Noreturn void become_launcher(struct launcher_state *shop, const char *root)
+static _Noreturn void become_launcher(struct launcher_state *state, const char *root)
 {
     struct answer answer = {0};
-    answer.failed = set_up(shop, root, &answer.error) < 0;
-    packet_send(shop->socket, &answer, sizeof answer, NULL);
+    answer.failed = set_up(state, root, &answer.error) < 0;
+    packet_send(state->socket, &answer, sizeof answer, NULL);
     if (!answer.failed)
-        work(shop);
+        work(state);
     _exit(0);
 }
 

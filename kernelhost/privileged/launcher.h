@@ -3,23 +3,14 @@
  * templates and keepers for it. It takes fixed-size orders, which can only choose among and lower
  * what it was given at its start. It ends when its caller does.
  *
- * Under `root`, each session has a folder named by its id, made on its first order and owned by
- * privilege_account():
- *
- *     ID/workspace/   SERVER_WORKSPACE in the jail
- *     ID/socket       where a detached session's supervisor listens
- *     ID/journal      kernelhost/session/journal.h
- *
- * The caller may keep files of its own in ID/, and is the one who removes it.
+ * Under `root`, each session has a folder (kernelhost/session/folder.h), made on its first order
+ * and owned by privilege_account().
  */
 #pragma once
 
 #include "base/random.h"
 #include "kernelhost/profile/plan/resolved_profile.h"
-
-#define SESSION_WORKSPACE "workspace"
-#define SESSION_SOCKET "socket"
-#define SESSION_JOURNAL "journal"
+#include "kernelhost/session/folder.h"
 
 struct session_order {
     struct uuid id;
@@ -60,7 +51,3 @@ bool launcher_alive(const struct launcher *launcher);
  * session is still running is EADDRINUSE.
  */
 int launcher_order(struct launcher *launcher, const struct session_order *order, struct error *err);
-
-/* Connects to a detached session; `root` is a descriptor. ECONNREFUSED or ENOENT if it has ended.
- */
-int session_connect(int root, const char *id, struct error *err);

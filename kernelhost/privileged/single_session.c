@@ -22,6 +22,7 @@ int session_start(const struct session_setup *setup, struct session *session, st
         .listener = -1,
         .journal = setup->journal > 0 ? setup->journal : -1,
         .workspace = -1,
+        .snapshots = -1,
         .template = -1,
     };
     config.mounts = (struct session_mounts){

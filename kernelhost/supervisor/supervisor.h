@@ -14,8 +14,9 @@
 #include <sys/queue.h>
 
 #include "kernelhost/governance/redactor.h"
-#include "kernelhost/privileged/keeper.h"
+#include "kernelhost/session/config.h"
 #include "kernelhost/session/journal.h"
+#include "kernelhost/session/keeper_protocol.h"
 #include "kernelhost/supervisor/output_limit.h"
 #include "kernelhost/supervisor/verdict.h"
 #include "protocol/link.h"
