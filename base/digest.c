@@ -1,7 +1,12 @@
+/*
+ * Through OpenSSL's direct calls. Its EVP layer would first set up its providers, at a cost of
+ * 1.6 ms and 150 KB in each supervisor.
+ */
+#define OPENSSL_SUPPRESS_DEPRECATED
+
 #include "base/digest.h"
 
 #include <errno.h>
-#include <openssl/evp.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -11,12 +16,9 @@
 
 void hasher_add(struct hasher *hasher, struct bytes data)
 {
-    if (!hasher->context) {
-        hasher->context = EVP_MD_CTX_new();
-        if (!hasher->context || !EVP_DigestInit(hasher->context, EVP_sha256()))
-            abort(); /* out of memory, as for the x-allocators */
-    }
-    EVP_DigestUpdate(hasher->context, data.data, data.size);
+    if (!hasher->started)
+        hasher->started = SHA256_Init(&hasher->state);
+    SHA256_Update(&hasher->state, data.data, data.size);
 }
 
 void hasher_add_field(struct hasher *hasher, struct bytes field)
@@ -27,23 +29,29 @@ void hasher_add_field(struct hasher *hasher, struct bytes field)
     hasher_add(hasher, field);
 }
 
+static void finish(struct hasher *hasher, unsigned char sum[DIGEST_SIZE])
+{
+    hasher_add(hasher, BYTES(""));
+    SHA256_Final(sum, &hasher->state);
+    hasher->started = false;
+}
+
 struct digest hasher_finish(struct hasher *hasher)
 {
-    unsigned char sum[EVP_MAX_MD_SIZE];
-    unsigned size = 0;
-    hasher_add(hasher, BYTES(""));
-    EVP_DigestFinal(hasher->context, sum, &size);
-    hasher_free(hasher);
+    unsigned char sum[DIGEST_SIZE];
+    finish(hasher, sum);
     AUTO_BUFFER struct buffer hex = {0};
-    hex_encode(&hex, sum, size);
+    hex_encode(&hex, sum, sizeof sum);
     struct digest digest;
     snprintf(digest.text, sizeof digest.text, DIGEST_PREFIX "%s", hex.data);
     return digest;
 }
 
-void hasher_free(struct hasher *hasher)
+void digest_raw(struct bytes data, unsigned char sum[DIGEST_SIZE])
 {
-    EVP_MD_CTX_free(TAKE(hasher->context));
+    struct hasher hasher = {0};
+    hasher_add(&hasher, data);
+    finish(&hasher, sum);
 }
 
 struct digest digest_of(struct bytes data)
@@ -55,7 +63,7 @@ struct digest digest_of(struct bytes data)
 
 int digest_of_file(int fd, struct digest *digest)
 {
-    AUTO_HASHER struct hasher hasher = {0};
+    struct hasher hasher = {0};
     AUTO_FREE char *block = xmalloc(READ_SIZE);
     ssize_t size;
     while ((size = TEMP_FAILURE_RETRY(read(fd, block, READ_SIZE))) > 0)

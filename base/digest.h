@@ -1,22 +1,24 @@
 /* SHA-256, spelled "sha256:HEX". */
 #pragma once
 
-#include <openssl/types.h>
+#include <openssl/sha.h>
 
 #include "base/buffer.h"
 
 #define DIGEST_PREFIX "sha256:"
+#define DIGEST_SIZE 32
 
 struct digest {
-    char text[sizeof DIGEST_PREFIX + 64];
+    char text[sizeof DIGEST_PREFIX + DIGEST_SIZE + DIGEST_SIZE];
 };
 
-/* Starts zeroed. */
+/* Starts zeroed, and needs no freeing. */
 struct hasher {
-    EVP_MD_CTX *context;
+    SHA256_CTX state;
+    bool started;
 };
 
-#define AUTO_HASHER AUTO(hasher_free)
+#define AUTO_HASHER /* on its way out */
 
 void hasher_add(struct hasher *hasher, struct bytes data);
 
@@ -25,8 +27,16 @@ void hasher_add_field(struct hasher *hasher, struct bytes field);
 
 /* Leaves the hasher as new. */
 struct digest hasher_finish(struct hasher *hasher);
-void hasher_free(struct hasher *hasher);
 
 struct digest digest_of(struct bytes data);
 int digest_of_file(int fd, struct digest *digest); /* sets errno */
 bool digest_valid(const char *text);
+
+/* The sum itself, for a key or a table. */
+void digest_raw(struct bytes data, unsigned char sum[DIGEST_SIZE]);
+
+/* Borrowed: the 64 digits alone. */
+static inline const char *digest_hex(const struct digest *digest)
+{
+    return digest->text + strlen(DIGEST_PREFIX);
+}

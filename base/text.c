@@ -1,6 +1,6 @@
 #include "base/text.h"
 
-#include <iconv.h>
+#include <unistr.h>
 
 static bool is_continuation(char c)
 {
@@ -9,49 +9,21 @@ static bool is_continuation(char c)
 
 size_t utf8_decode(struct bytes text, uint32_t *character)
 {
-    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-    unsigned char lead = (unsigned char)text.data[0];
-    *character = lead;
-    if (lead < 0x80)
-        return 1;
-    size_t size = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : 2;
-    if (lead < 0xC2 || lead > 0xF4 || size > text.size)
-        return 0;
-    uint32_t value = lead & (0x7FU >> size);
-    for (size_t i = 1; i < size; i++) {
-        if (!is_continuation(text.data[i]))
-            return 0;
-        value = value << 6 | ((unsigned char)text.data[i] & 0x3F);
-    }
-    *character = value;
-    bool surrogate = value >= 0xD800 && value <= 0xDFFF;
-    return value < smallest[size] || value > 0x10FFFF || surrogate ? 0 : size;
+    int size = u8_mbtoucr(character, (const uint8_t *)text.data, text.size);
+    return (size_t)MAX(size, 0);
 }
 
 void utf8_encode(struct buffer *out, uint32_t character)
 {
-    static const unsigned char leads[] = {0, 0, 0xC0, 0xE0, 0xF0};
-    size_t size = character < 0x80 ? 1 : character < 0x800 ? 2 : character < 0x10000 ? 3 : 4;
-    char *room = buffer_reserve(out, size);
-    for (size_t i = size - 1; i > 0; i--, character >>= 6)
-        room[i] = (char)(0x80 | (character & 0x3F));
-    room[0] = (char)(leads[size] | character);
-    buffer_commit(out, size);
+    int size = u8_uctomb((uint8_t *)buffer_reserve(out, 4), character, 4);
+    buffer_commit(out, (size_t)MAX(size, 0));
 }
 
 static size_t valid_prefix(struct bytes text)
 {
-    size_t at = 0;
-    while (at < text.size) {
-        uint32_t character;
-        size_t size = (unsigned char)text.data[at] < 0x80
-                          ? 1
-                          : utf8_decode(bytes_after(text, at), &character);
-        if (size == 0)
-            break;
-        at += size;
-    }
-    return at;
+    const uint8_t *start = (const uint8_t *)text.data;
+    const uint8_t *bad = text.size ? u8_check(start, text.size) : NULL;
+    return bad ? (size_t)(bad - start) : text.size;
 }
 
 bool utf8_valid(struct bytes text)
@@ -86,52 +58,6 @@ struct bytes utf8_tail(struct bytes text, size_t size)
     for (int i = 0; i < 3 && text.size && is_continuation(text.data[0]); i++)
         text = bytes_after(text, 1);
     return text;
-}
-
-static const char *wide_encoding(struct bytes raw)
-{
-    const unsigned char *b = (const unsigned char *)raw.data;
-    if (raw.size >= 4 && !b[2] && !b[3] && ((b[0] == 0xFF && b[1] == 0xFE) || (b[0] && !b[1])))
-        return "UTF-32LE";
-    if (raw.size >= 4 && !b[0] && !b[1] && ((b[2] == 0xFE && b[3] == 0xFF) || (!b[2] && b[3])))
-        return "UTF-32BE";
-    if (raw.size >= 2 && ((b[0] == 0xFF && b[1] == 0xFE) || (b[0] && !b[1])))
-        return "UTF-16LE";
-    if (raw.size >= 2 && ((b[0] == 0xFE && b[1] == 0xFF) || (!b[0] && b[1])))
-        return "UTF-16BE";
-    return NULL;
-}
-
-static int convert(struct buffer *out, struct bytes raw, const char *encoding, struct error *err)
-{
-    iconv_t converter = iconv_open("UTF-8", encoding);
-    if ((intptr_t)converter == -1)
-        return error_system(err, "cannot convert from %s", encoding);
-    char *from = (char *)raw.data;
-    size_t left = raw.size, room = raw.size * 2;
-    char *start = buffer_reserve(out, room), *to = start;
-    size_t result = iconv(converter, &from, &left, &to, &room);
-    iconv_close(converter);
-    buffer_commit(out, (size_t)(to - start));
-    if (result == (size_t)-1)
-        return error_usage(err, "the %s text is damaged or cut off at byte %zu", encoding,
-                           raw.size - left);
-    return 0;
-}
-
-int text_from_file_bytes(struct buffer *out, struct bytes raw, struct error *err)
-{
-    AUTO_BUFFER struct buffer converted = {0};
-    const char *encoding = wide_encoding(raw);
-    if (encoding) {
-        if (convert(&converted, raw, encoding, err) < 0)
-            return -1;
-        raw = buffer_view(&converted);
-    }
-    while (bytes_start_with(raw, "\xEF\xBB\xBF"))
-        raw = bytes_after(raw, 3);
-    buffer_add_bytes(out, raw);
-    return 0;
 }
 
 /* The length of the escape sequence that `text` starts with. */
@@ -199,12 +125,6 @@ size_t text_distance(const char *a, const char *b)
 
 void hex_encode(struct buffer *out, const void *data, size_t size)
 {
-    static const char digits[] = "0123456789abcdef";
-    const unsigned char *raw = data;
-    char *room = buffer_reserve(out, size * 2);
-    for (size_t i = 0; i < size; i++) {
-        room[2 * i] = digits[raw[i] >> 4];
-        room[2 * i + 1] = digits[raw[i] & 15];
-    }
-    buffer_commit(out, size * 2);
+    for (size_t i = 0; i < size; i++)
+        buffer_printf(out, "%02x", ((const unsigned char *)data)[i]);
 }

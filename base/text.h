@@ -18,10 +18,7 @@ void utf8_repair(struct buffer *out, struct bytes text);
 struct bytes utf8_head(struct bytes text, size_t size);
 struct bytes utf8_tail(struct bytes text, size_t size);
 
-/*
- * Appends a file's content as UTF-8. Drops a byte-order mark and converts UTF-16 and UTF-32, marked
- * or (where the text starts in ASCII) not. Anything else is passed through unchecked.
- */
+/* On its way out: use base/encoding.h. */
 int text_from_file_bytes(struct buffer *out, struct bytes raw, struct error *err);
 
 /* Appends `text` without terminal escape sequences. */
@@ -33,4 +30,5 @@ void text_escape_controls(struct buffer *out, struct bytes text);
 /* Edit distance, for "did you mean". */
 size_t text_distance(const char *a, const char *b);
 
+/* In lower case, as every stored digest and token is; OpenSSL spells only the upper. */
 void hex_encode(struct buffer *out, const void *data, size_t size);

@@ -30,6 +30,7 @@ struct cell {
 };
 
 struct notebook {
+    const char *encoding; /* of the file that it was read from; NULL for plain UTF-8 */
     struct cell **cells;
     size_t count;
     struct buffer metadata; /* always an object */
@@ -42,7 +43,7 @@ struct notebook {
 struct notebook *notebook_new(void);
 void notebook_free(struct notebook **notebook);
 
-/* From a file's bytes, in any encoding of base/text.h. Errors are ERROR_USAGE and say where. */
+/* From a file's bytes, in any encoding. Errors are ERROR_USAGE and say where. */
 struct notebook *notebook_parse(struct bytes raw, struct error *err);
 
 /* Reads at most `limit` bytes and follows links, as base/file.h does. Errors name the path. */

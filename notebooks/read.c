@@ -1,8 +1,8 @@
 /* From a file's bytes to a notebook. */
 #include <limits.h>
 
+#include "base/encoding.h"
 #include "base/file.h"
-#include "base/text.h"
 #include "notebooks/json_object.h"
 #include "notebooks/notebook.h"
 
@@ -113,23 +113,12 @@ static int read_document(struct notebook *notebook, struct bytes json, struct er
     return read_metadata(&notebook->metadata, metadata, err);
 }
 
-/* Guessing at a legacy code page would silently change the user's code and text. */
-static int check_encoding(struct bytes text, struct error *err)
-{
-    if (utf8_valid(text))
-        return 0;
-    size_t number = 1;
-    for (struct bytes line; bytes_split(&text, '\n', &line) && utf8_valid(line);)
-        number++;
-    return error_usage(err, "line %zu is not UTF-8; save the file as UTF-8", number);
-}
-
 static int check_syntax(struct bytes text, struct error *err)
 {
     if (bytes_trim(text).size == 0)
         return error_usage(err, "it is empty");
     if (scan_check(text, err) == 0)
-        return check_encoding(text, err);
+        return 0;
     if (bytes_start_with(text, "version https://git-lfs"))
         return error_usage(err, "it is a Git LFS pointer; fetch the file with `git lfs pull`");
     if (bytes_contain(text, "\n<<<<<<< "))
@@ -137,19 +126,21 @@ static int check_syntax(struct bytes text, struct error *err)
     return -1;
 }
 
-struct notebook *notebook_parse(struct bytes raw, struct error *err)
+static struct notebook *parse_file(struct buffer *content, struct error *err)
 {
-    /* Nearly every file is plain UTF-8, and is read where it lies. */
-    AUTO_BUFFER struct buffer converted = {0};
-    if (raw.size < 2 || raw.data[0] != '{' || raw.data[1] == '\0') {
-        if (text_from_file_bytes(&converted, raw, err) < 0)
-            return NULL;
-        raw = buffer_view(&converted);
-    }
     AUTO_NOTEBOOK struct notebook *notebook = notebook_new();
-    if (check_syntax(raw, err) < 0 || read_document(notebook, raw, err) < 0)
+    if (encoding_to_utf8(content, &notebook->encoding, err) < 0 ||
+        check_syntax(buffer_view(content), err) < 0 ||
+        read_document(notebook, buffer_view(content), err) < 0)
         return NULL;
     return TAKE(notebook);
+}
+
+struct notebook *notebook_parse(struct bytes raw, struct error *err)
+{
+    AUTO_BUFFER struct buffer content = {0};
+    buffer_add_bytes(&content, raw);
+    return parse_file(&content, err);
 }
 
 struct notebook *notebook_load(int dir, const char *path, size_t limit, struct error *err)
@@ -159,7 +150,7 @@ struct notebook *notebook_load(int dir, const char *path, size_t limit, struct e
         error_as(err, ERROR_USAGE);
         return NULL;
     }
-    struct notebook *notebook = notebook_parse(buffer_view(&raw), err);
+    struct notebook *notebook = parse_file(&raw, err);
     if (!notebook)
         error_prefix(err, "cannot read %s as a notebook", path);
     return notebook;

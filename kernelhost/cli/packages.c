@@ -3,6 +3,7 @@
 
 #include "kernelhost/cli/command.h"
 #include "kernelhost/profile/installation/pin.h"
+#include "kernelhost/profile/plan/resolved_profile.h"
 
 struct arguments {
     bool json, cyclonedx;
@@ -55,7 +56,7 @@ static int list_packages(int argc, char **argv, struct error *err)
     if (!json_object_get(choices.options, "pin"))
         free_pointer(&profile.pin);
     AUTO(resolved_profile_free) struct resolved_profile *resolved = profile_resolve(&profile, err);
-    AUTO_JSON json_t *inventory = resolved ? inventory_take(resolved, err) : NULL;
+    AUTO_JSON json_t *inventory = resolved ? inventory_of(&resolved->installation, err) : NULL;
     if (!inventory)
         return -1;
     pin_remember(inventory);

@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/encoding.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "kernelhost/cli/command.h"
 #include "kernelhost/cli/notebook_options.h"
 #include "kernelhost/privileged/single_session.h"
@@ -37,7 +37,7 @@ struct run {
     struct buffer parameters;
     char *output, *title;
     struct destination destination;
-    struct job_result result;
+    struct buffer result;
     struct run_receipt *receipt;
 };
 
@@ -96,7 +96,7 @@ static void run_free(struct run *run)
     free(run->output);
     free(run->title);
     close_fd(&run->destination.fd);
-    job_result_free(&run->result);
+    buffer_free(&run->result);
     run_receipt_free(&run->receipt);
 }
 
@@ -129,14 +129,12 @@ static int choose_output(struct run *run, struct error *err)
 
 static int read_parameters_file(struct buffer *parameters, const char *path, struct error *err)
 {
-    AUTO_BUFFER struct buffer raw = {0};
-    if (file_read(AT_FDCWD, path, MAX_PARAMETERS_FILE, &raw, err) < 0)
+    if (file_read(AT_FDCWD, path, MAX_PARAMETERS_FILE, parameters, err) < 0)
         return error_as(err, ERROR_USAGE);
-    if (text_from_file_bytes(parameters, buffer_view(&raw), err) < 0 ||
-        scan_check(buffer_view(parameters), err) < 0)
+    if (encoding_to_utf8(parameters, NULL, err) < 0 || scan_check(buffer_view(parameters), err) < 0)
         return error_wrap(err, "cannot read %s as JSON", path);
-    if (scan_type(buffer_view(parameters)) != SCAN_OBJECT || !utf8_valid(buffer_view(parameters)))
-        return error_usage(err, "%s must hold a JSON object of names and values, in UTF-8", path);
+    if (scan_type(buffer_view(parameters)) != SCAN_OBJECT)
+        return error_usage(err, "%s must hold a JSON object of names and values", path);
     return 0;
 }
 
@@ -219,6 +217,8 @@ static int prepare(struct run *run, struct error *err)
     if (!run->notebook || choose_output(run, err) < 0 || choose_kernel(run, err) < 0 ||
         apply_parameters(run, err) < 0)
         return -1;
+    if (run->notebook->encoding && !starts_with(run->notebook->encoding, "UTF"))
+        log_warning(NULL, "%s is not UTF-8, and was read as %s", input, run->notebook->encoding);
     drop_stale_notices(run->notebook);
     AUTO_FREE char *parent = path_parent(input);
     AUTO_FREE char *folder =
@@ -260,18 +260,19 @@ static int run_main(int argc, char **argv)
     double start = clock_now();
     struct error err;
     if (command_parse(&run_command, argc, argv, &run.arguments, &run.choices, &err) < 0 ||
-        prepare(&run, &err) < 0 || execute(&run, account, &err) < 0)
+        prepare(&run, &err) < 0)
         return error_report(&err);
-    if (!run.result.content.data)
-        return run.result.status;
-    if (destination_write(&run.destination, run.result.content, &err) < 0 ||
+    int status = execute(&run, account, &err) < 0 ? error_report(&err) : 0;
+    if (!run.result.size)
+        return status;
+    if (destination_write(&run.destination, buffer_view(&run.result), &err) < 0 ||
         (run.receipt && run_receipt_write(run.receipt, &err) < 0))
         return error_report(&err);
 
     const char *place = same(run.output, "-") ? "standard output" : run.output;
-    if (run.result.status)
+    if (status)
         log_info(NULL, "wrote what ran to %s", place);
     else if (!run.arguments.quiet)
         log_info(NULL, "wrote %s in %.1f s", place, clock_now() - start);
-    return run.result.status;
+    return status;
 }

@@ -16,7 +16,7 @@ json_t *receipt_datasets(const struct signing_key *signing_key, const struct pro
 /* Everything is borrowed. */
 struct receipt_subject {
     const struct profile *profile; /* a shallow copy will do, to show a session's lower limits */
-    const json_t *inventory;       /* from inventory_take */
+    const json_t *inventory;       /* from inventory_of */
     const json_t *datasets;        /* from receipt_datasets */
     int journal;
     int workspace;                /* a directory descriptor, or -1 */

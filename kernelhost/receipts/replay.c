@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "kernelhost/receipts/steps.h"
 #include "kernelhost/session/blocking_client.h"
+#include "sandbox/unprivileged.h"
 
 #define MAX_QUOTED 60
 
@@ -66,19 +67,33 @@ static int replay_cell(struct client *client, const json_t *step, struct error *
     return 0;
 }
 
-json_t *replay_steps(int socket, const void *steps, struct error *err)
+struct replay {
+    int socket;
+    const json_t *steps;
+};
+
+static int send_steps(void *context, UNUSED struct buffer *answer, struct error *err)
 {
-    AUTO_CLIENT struct client *client = client_new(fcntl(socket, F_DUPFD_CLOEXEC, 0));
+    const struct replay *replay = context;
+    AUTO_CLIENT struct client *client = client_new(fcntl(replay->socket, F_DUPFD_CLOEXEC, 0));
     size_t index;
     json_t *step;
-    json_array_foreach (steps, index, step) {
+    json_array_foreach (replay->steps, index, step) {
         const char *action = tree_string(step, "step", "");
         if (step_ran(step) && replay_cell(client, step, err) < 0)
-            return NULL;
+            return -1;
         if (!same(action, "cell") && ask(client, action, tree_string(step, "name", NULL), err) < 0)
-            return NULL;
+            return -1;
     }
-    return json_true();
+    return 0;
+}
+
+int replay_steps(int socket, const json_t *steps, struct error *err)
+{
+    struct replay replay = {socket, steps};
+    const struct unprivileged_task task = {send_steps, &replay, privilege_account(), {{socket}, 1}};
+    AUTO_BUFFER struct buffer nothing = {0};
+    return unprivileged_call(&task, 0, &nothing, err);
 }
 
 static const json_t *next_run(const json_t *steps, size_t *index)

@@ -3,8 +3,8 @@
 
 #include "base/json_tree.h"
 
-/* An job: `steps` is a JSON array. The socket stays the caller's. */
-json_t *replay_steps(int socket, const void *steps, struct error *err);
+/* The socket stays the caller's. Root sends them through an unprivileged child. */
+int replay_steps(int socket, const json_t *steps, struct error *err);
 
 /* Fails with the first cell that ran in `before` and came out otherwise in `now`. */
 int replay_compare(const json_t *before, const json_t *now, struct error *err);

@@ -12,7 +12,6 @@
 #include "kernelhost/receipts/dataset.h"
 #include "kernelhost/receipts/replay.h"
 #include "kernelhost/receipts/steps.h"
-#include "kernelhost/receipts/unprivileged_call.h"
 #include "sandbox/temporary.h"
 #include "sandbox/workspace.h"
 
@@ -53,7 +52,7 @@ static int load_profile(const struct rerun *rerun, struct profile *profile, stru
 static int compare_packages(const json_t *receipt, const struct resolved_profile *resolved,
                             struct error *err)
 {
-    AUTO_JSON json_t *now = inventory_take(resolved, err);
+    AUTO_JSON json_t *now = inventory_of(&resolved->installation, err);
     AUTO_STRINGS struct strings changes = {0};
     if (!now)
         return -1;
@@ -137,10 +136,10 @@ static int compare_cells(const json_t *receipt, const struct resolved_profile *r
     struct session session;
     if (session_start(&setup, &session, err) < 0)
         return -1;
-    AUTO_JSON json_t *replayed = unprivileged_call(replay_steps, session.socket, steps, err);
+    int replayed = replay_steps(session.socket, steps, err);
     close_fd(&session.socket);
     session_wait(&session);
-    AUTO_JSON json_t *history = replayed ? history_read(journal, err) : NULL;
+    AUTO_JSON json_t *history = replayed == 0 ? history_read(journal, err) : NULL;
     return history ? replay_compare(steps, json_object_get(history, "steps"), err) : -1;
 }
 

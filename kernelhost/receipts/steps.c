@@ -3,8 +3,8 @@
 #include "base/digest.h"
 #include "base/json_view.h"
 #include "kernelhost/receipts/signing_key.h"
-#include "kernelhost/receipts/unprivileged_call.h"
 #include "kernelhost/session/journal.h"
+#include "sandbox/unprivileged.h"
 
 #define MAX_PARSED (64 * KIB)
 #define MAX_HOSTS 4096 /* past this, refusals are counted together */
@@ -196,13 +196,13 @@ static bool visit(void *context, struct message *message, uint64_t offset)
     return history->code_size <= RECEIPT_MAX_SIZE / 2;
 }
 
-static json_t *read_journal(int journal, UNUSED const void *context, struct error *err)
+static int read_journal(void *journal, struct buffer *answer, struct error *err)
 {
     AUTO_JSON json_t *record = json_pack("{s{} sb}", "written", "complete", true);
     AUTO_JSON json_t *hosts = json_object();
     struct history history = {record, json_object_get(record, "written"), json_array(), hosts};
     json_object_set_new(record, "steps", history.steps);
-    int result = journal_read(journal, 0, visit, &history, err);
+    int result = journal_read(*(int *)journal, 0, visit, &history, err);
     while (history.cell_count)
         close_cell(&history, history.cells);
     free(history.cells);
@@ -218,10 +218,16 @@ static json_t *read_journal(int journal, UNUSED const void *context, struct erro
                         json_pack("{sI sI sI}", "wall_ms", whole(history.wall_ms), "cpu_ms",
                                   whole(history.cpu_ms), "peak_memory",
                                   whole(history.peak_memory)));
-    return result < 0 ? NULL : TAKE(record);
+    tree_dump(answer, record);
+    return result;
 }
 
 json_t *history_read(int journal, struct error *err)
 {
-    return unprivileged_call(read_journal, journal, NULL, err);
+    const struct unprivileged_task task = {
+        read_journal, &journal, privilege_account(), {{journal}, 1}};
+    AUTO_BUFFER struct buffer answer = {0};
+    if (unprivileged_call(&task, RECEIPT_MAX_SIZE, &answer, err) < 0)
+        return NULL;
+    return tree_parse(buffer_view(&answer), err);
 }

@@ -1,12 +1,11 @@
 #include "kernelhost/remote/kernel.h"
 
-#include <openssl/sha.h>
 #include <signal.h>
 
+#include "base/digest.h"
 #include "base/json_view.h"
 #include "base/log.h"
 #include "base/random.h"
-#include "base/text.h"
 #include "base/version.h"
 #include "kernelhost/remote/reconnecting_socket.h"
 #include "kernelhost/state/session_record.h"
@@ -167,13 +166,9 @@ static void on_signal(int number, UNUSED short what, void *owner)
 /* A restart keeps the connection's key, so the next process finds this session's files again. */
 static char *own_name(const struct connection *connection)
 {
-    unsigned char digest[SHA256_DIGEST_LENGTH];
     AUTO_FREE char *seed = xstrdup(*connection->key ? connection->key : uuid_new().text);
-    SHA256((const unsigned char *)seed, strlen(seed), digest);
-    struct buffer name = {0};
-    buffer_add_text(&name, "kernel-");
-    hex_encode(&name, digest, 8);
-    return buffer_take(&name);
+    struct digest digest = digest_of(bytes_of(seed));
+    return xasprintf("kernel-%.16s", digest_hex(&digest));
 }
 
 static void serve(struct relay *relay)

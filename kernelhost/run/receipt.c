@@ -21,7 +21,7 @@ static int prepare(struct run_receipt *self, const char *path,
         return -1;
     AUTO_STATE struct state *state = state_open(NULL, true, err);
     if (!state || !(self->signing_key = signing_key_open(state->root, err)) ||
-        !(self->inventory = inventory_take(resolved, err)) ||
+        !(self->inventory = inventory_of(&resolved->installation, err)) ||
         !(self->datasets = receipt_datasets(self->signing_key, resolved->profile, UINT64_MAX, err)))
         return -1;
     struct receipt_subject *subject = &self->subject;

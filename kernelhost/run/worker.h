@@ -19,14 +19,9 @@ struct job {
     enum html_trust trust;
 };
 
-struct job_result {
-    int status;           /* for the program to exit with; any error has been reported */
-    struct bytes content; /* absent if there is nothing to save */
-};
-
 /*
  * Takes the session's socket, and returns once the worker has ended. From then on the signals that
- * stop a run stay blocked, so that the result is saved.
+ * stop a run stay blocked, so that the result is saved. A run that fails still gives `content`,
+ * if its kernel started.
  */
-int worker_run(const struct job *job, int socket, struct job_result *result, struct error *err);
-void job_result_free(struct job_result *result);
+int worker_run(const struct job *job, int socket, struct buffer *content, struct error *err);

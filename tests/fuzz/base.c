@@ -2,6 +2,7 @@
 #include "tests/fuzz/fuzz.h"
 
 #include "base/base64.h"
+#include "base/encoding.h"
 #include "base/json_view.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -143,8 +144,11 @@ FUZZ_TARGET(text)
 
     struct error err;
     base64_decode(&out, input);
-    text_from_file_bytes(&out, input, &err);
     text_strip_ansi(&out, input);
+
+    buffer_truncate(&out, 0);
+    buffer_add_bytes(&out, input);
+    REQUIRE(encoding_to_utf8(&out, NULL, &err) < 0 || utf8_valid(buffer_view(&out)));
 }
 
 FUZZ_TARGET(config)

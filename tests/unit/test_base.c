@@ -1,5 +1,8 @@
+#include <iconv.h>
+
 #include "tests/unit/unit.h"
 
+#include "base/encoding.h"
 #include "base/json_view.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -71,6 +74,28 @@ TEST(text_is_cut_between_characters_and_loses_its_colours)
     assert_string_equal(out.data, "red link end");
 }
 
+TEST(a_file_gives_the_same_text_however_it_was_saved)
+{
+    static const char TEXT[] = "{\"source\": \"the answer is “é” and not 5 €\"}";
+    static const char *const ENCODINGS[] = {"UTF-8",  "UTF-16",   "UTF-16LE", "UTF-16BE",
+                                            "UTF-32", "UTF-32LE", "UTF-32BE", "CP1252"};
+    for (size_t i = 0; i < COUNT_OF(ENCODINGS); i++) {
+        AUTO_BUFFER struct buffer file = {0};
+        size_t left = strlen(TEXT), room = KIB;
+        char *from = (char *)TEXT, *to = buffer_reserve(&file, room);
+        iconv_t converter = iconv_open(ENCODINGS[i], "UTF-8");
+        assert_int_equal(iconv(converter, &from, &left, &to, &room), 0);
+        iconv_close(converter);
+        buffer_commit(&file, KIB - room);
+
+        struct error err;
+        const char *was;
+        assert_int_equal(encoding_to_utf8(&file, &was, &err), 0);
+        assert_string_equal(file.data, TEXT);
+        assert_int_equal(was == NULL, i == 0);
+    }
+}
+
 TEST(sizes_and_durations_read_as_people_type_them)
 {
     struct error err;
@@ -98,6 +123,7 @@ int main(void)
         cmocka_unit_test(strict_json_has_no_nan_and_no_broken_characters),
         cmocka_unit_test(text_survives_quoting),
         cmocka_unit_test(text_is_cut_between_characters_and_loses_its_colours),
+        cmocka_unit_test(a_file_gives_the_same_text_however_it_was_saved),
         cmocka_unit_test(sizes_and_durations_read_as_people_type_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -77,7 +77,7 @@ TEST(what_is_no_notebook_is_refused_with_the_cause)
         {DOCUMENT(CODE(",\"source\":[1]")), "cell 1: its \"source\""},
         {DOCUMENT(CODE(",\"outputs\":[1]")), "cell 1: its output 1"},
         {DOCUMENT(CODE(",\"metadata\":[]")), "cell 1: its \"metadata\""},
-        {"{\n\"caf\xE9\":1}", "line 2 is not UTF-8"},
+        {"\xFF\xFE{", "UTF-16LE text is damaged or cut off"},
         {"{\n<<<<<<< HEAD\n", "merge conflict"},
         {"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"},
     };

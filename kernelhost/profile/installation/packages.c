@@ -93,9 +93,9 @@ static json_t *list_packages(const struct installation *installation, struct has
     return packages;
 }
 
-json_t *inventory_take(const struct resolved_profile *resolved, struct error *err)
+json_t *inventory_of(const struct installation *installation, struct error *err)
 {
-    const char *program = resolved->installation.program;
+    const char *program = installation->program;
     AUTO_FREE char *real = place_resolve(program);
     AUTO_CLOSE int fd = open(real, O_RDONLY | O_CLOEXEC);
     struct digest interpreter;
@@ -105,7 +105,7 @@ json_t *inventory_take(const struct resolved_profile *resolved, struct error *er
     }
     struct hasher hasher = {0};
     hasher_add_field(&hasher, bytes_of(interpreter.text));
-    json_t *packages = list_packages(&resolved->installation, &hasher);
+    json_t *packages = list_packages(installation, &hasher);
     return json_pack("{si ss s{so so ss} so}", "version", INVENTORY_VERSION, "digest",
                      hasher_finish(&hasher).text, "interpreter", "name",
                      tree_text(bytes_of(path_name(real))), "path", tree_text(bytes_of(program)),

@@ -1,5 +1,5 @@
 /*
- * What is installed for a resolved profile, read from the packages' own records:
+ * What an installation holds, read from the packages' own records:
  *
  *     {"version": 1, "digest": "sha256:...",
  *      "interpreter": {"name": "python3.12", "path": "...", "digest": "sha256:..."},
@@ -10,12 +10,14 @@
 #pragma once
 
 #include "base/json_tree.h"
-#include "kernelhost/profile/plan/resolved_profile.h"
+#include "kernelhost/profile/installation/installation.h"
 
 #define INVENTORY_VERSION 1
 
 /* Reads the installation, so call it before privilege_drop. The caller owns the result. */
-json_t *inventory_take(const struct resolved_profile *resolved, struct error *err);
+json_t *inventory_of(const struct installation *installation, struct error *err);
+#define inventory_take(resolved, err)                                                              \
+    inventory_of(&(resolved)->installation, err) /* on its way out */
 
 /* Appends a phrase for each difference, as "numpy was 2.0.0 and is 2.1.0". */
 void inventory_compare(const json_t *before, const json_t *now, struct strings *changes);

@@ -43,9 +43,8 @@ static char *describe_drift(const json_t *pinned, const json_t *now)
     return buffer_take(&text);
 }
 
-int pin_check(const struct resolved_profile *resolved, struct error *err)
+int pin_enforce(const char *pin, const struct installation *installation, struct error *err)
 {
-    const char *pin = resolved->profile->pin;
     if (!pin)
         return 0;
     bool is_digest = digest_valid(pin);
@@ -56,7 +55,7 @@ int pin_check(const struct resolved_profile *resolved, struct error *err)
     const char *wanted = is_digest ? pin : tree_string(pinned, "digest", "");
     if (!digest_valid(wanted))
         return error_usage(err, "%s is no pin; write one with `kernelhost packages --json`", pin);
-    AUTO_JSON json_t *now = inventory_take(resolved, err);
+    AUTO_JSON json_t *now = inventory_of(installation, err);
     if (!now)
         return -1;
     if (same(wanted, tree_string(now, "digest", ""))) {

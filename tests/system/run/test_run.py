@@ -142,7 +142,7 @@ def test_the_process_that_reads_from_the_session_is_not_root(me):
     parent = _start_waiting(me, WAITS).pid
     worker = Path(f"/proc/{parent}/task/{parent}/children").read_text().split()[-1]
     held = [os.readlink(fd) for fd in Path(f"/proc/{worker}/fd").iterdir()]
-    assert any("memfd:result" in name for name in held)
+    assert any("memfd:answer" in name for name in held)
     assert not any(str(me.work) in name for name in held)
     assert "\nUid:\t0\t" not in Path(f"/proc/{worker}/status").read_text()
 
