@@ -91,8 +91,7 @@ def test_every_file_of_a_form_exists_when_it_is_acknowledged(server, sizes):
 
 
 FORGE_A_NOTICE = """
-import gc
-(link,) = [each for each in gc.get_objects() if type(each).__name__ == "Link"]
+link = get_ipython().kernel.session.link
 from kernelhost_engine.link import HOST
 frame = type(link).frame
 def forge(self, channel, kind, parent, *rest):
