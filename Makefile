@@ -23,7 +23,7 @@ COMPILE := $(CC) $(LANGUAGE) $(WARNINGS) $(if $(WERROR),-Werror) $(HARDENING) $(
 LINK = $(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-sections
 LIBS = -lzmq -lsodium -ljansson -lseccomp -levent_core -levent_openssl -lmicrohttpd -lwslay \
 	-lssl -lcrypto -lsqlite3 -lcmark-gfm-extensions -lcmark-gfm -lm \
-	-lczmq -lgumbo -lcurl -lyaml -larchive -lunistring -luchardet -lxxhash
+	-lczmq -lgumbo -lyaml -lzip -lunistring
 
 files = $(sort $(shell find $(wildcard $1) -type f -name '$2'))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call files,$1,*.c))
@@ -57,7 +57,7 @@ $(PROGRAM): $(filter-out $(MAIN),$(call objects,kernelhost notebooks))
 # Each folder of guest/ with a main.c is a program. Jails get a copy, so it is stripped.
 $(BUILD)/guest/%: $$(call objects,guest/$$*) $(COMMON)
 	@mkdir -p $(@D)
-	$(LINK) $(CHECKS) -pie $(if $(SANITIZE),,-s) -o $@ $^ $(LIBS)
+	$(LINK) $(CHECKS) -pie $(if $(SANITIZE),,-s) -o $@ $^ -l:libunistring.a $(LIBS)
 
 $(BUILD)/assets.o: tools/embed $$(GUESTS) $$(filter-out notebooks/examples/%,$$(ASSETS))
 	tools/embed $(BUILD)/ $(filter-out $<,$^) | $(COMPILE) -x c -c -o $@ -
