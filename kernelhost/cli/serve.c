@@ -1,6 +1,6 @@
 #include "base/log.h"
 #include "kernelhost/cli/command.h"
-#include "kernelhost/gateway/http/server.h"
+#include "kernelhost/gateway/gateway.h"
 #include "kernelhost/state/directory.h"
 #include "kernelhost/state/session_record.h"
 
@@ -9,7 +9,7 @@ struct arguments {
     const char *listen, *state, *tokens, *host_number, *tls_cert, *tls_key, *base_path;
     const char *sessions, *memory, *rate, *connections, *header_timeout, *stock, *retain, *drain;
     struct strings origins, hosts;
-    bool keep_sessions;
+    bool keep_sessions, log_requests;
 };
 
 #define AT(member) offsetof(struct arguments, member)
@@ -34,6 +34,7 @@ static const struct flag FLAGS[] = {
     {"retain", 0, FLAG_TEXT, AT(retain), "TIME", "keep an ended session's files; 0 for ever [7d]"},
     {"drain", 0, FLAG_TEXT, AT(drain), "TIME", "how long SIGTERM waits for running cells [5s]"},
     {"keep-sessions", 0, FLAG_SWITCH, AT(keep_sessions), NULL, "leave sessions running on SIGTERM"},
+    {"log-requests", 0, FLAG_SWITCH, AT(log_requests), NULL, "log a line for every request"},
     {0},
 };
 
@@ -102,7 +103,7 @@ static int serve(const struct settings *settings, struct resolved_profile *const
         return -1;
     if (!settings->first_token)
         log_info(NULL, "the first token is in %s/" STATE_FIRST_TOKEN, gateway->state->path);
-    log_info(NULL, "listening on %s", http_url(gateway->http));
+    log_info(NULL, "listening on %s", gateway_url(gateway));
     gateway_run(gateway);
     log_info(NULL, "stopped%s", settings->keep_sessions ? "; sessions are still running" : "");
     return 0;

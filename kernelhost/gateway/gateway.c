@@ -5,80 +5,43 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
-#include "base/log.h"
-#include "base/trim_heap.h"
-#include "kernelhost/gateway/access/tenant.h"
-#include "kernelhost/gateway/http/server.h"
+#include "kernelhost/gateway/access/admission.h"
 #include "kernelhost/gateway/sessions/registry.h"
 #include "kernelhost/gateway/sessions/warm_pool.h"
-#include "kernelhost/gateway/thread_pool.h"
 #include "kernelhost/privileged/launcher.h"
 #include "kernelhost/profile/installation/packages.h"
 #include "kernelhost/receipts/receipt.h"
 #include "kernelhost/state/audit.h"
 #include "kernelhost/state/directory.h"
+#include "kernelhost/state/first_token.h"
 #include "sandbox/privilege.h"
 
-#define MAX_TOKEN_FILE KIB
 #define TICK 0.01         /* between looks at what a stopping server still waits for */
 #define JAIL_TIMEOUT 20.0 /* for sessions that were told to stop */
 #define REPLY_TIMEOUT 2.0 /* for clients to take their last replies */
+
+/* The parts that sessions need not know of. */
+struct server {
+    struct gateway gateway; /* first, so that one is the other */
+    struct http *http;      /* NULL without a listener */
+    struct admission admission;
+    struct event *signals[3];
+    double drained; /* when running cells have had their time */
+};
+
+static struct server *server_of(const struct gateway *gateway)
+{
+    return (struct server *)gateway;
+}
 
 static void on_token_ended(void *context, const struct token *token)
 {
     struct gateway *gateway = context;
     if (token->expires > 0 && token->expires <= clock_wall())
         audit_write(gateway->audit, "token_expired", token, NULL, NULL);
-    if (gateway->http)
-        http_cut(gateway->http, token);
-    registry_each(gateway, session_review_grants);
-}
-
-static char *first_secret(const struct gateway *gateway, struct error *err)
-{
-    const struct state *state = gateway->state;
-    if (gateway->settings->first_token)
-        return xstrdup(gateway->settings->first_token);
-    AUTO_BUFFER struct buffer kept = {0};
-    if (file_exists(state->root, STATE_FIRST_TOKEN) &&
-        file_read(state->root, STATE_FIRST_TOKEN, MAX_TOKEN_FILE, &kept, err) < 0)
-        return NULL;
-    if (bytes_trim(buffer_view(&kept)).size)
-        return bytes_dup(bytes_trim(buffer_view(&kept)));
-    AUTO_FREE char *secret = token_secret();
-    AUTO_FREE char *line = xasprintf("%s\n", secret);
-    return file_replace(state->root, STATE_FIRST_TOKEN, bytes_of(line), 0600, err) < 0
-               ? NULL
-               : TAKE(secret);
-}
-
-static int store_first_token(const struct gateway *gateway, struct error *err)
-{
-    AUTO_FREE char *secret = first_secret(gateway, err);
-    if (!secret)
-        return -1;
-    struct token first = {FIRST_TOKEN, DEFAULT_TENANT, .sees_all = true, .created = clock_wall()};
-    token_hash(secret, first.hash);
-    AUTO(token_release) struct token *before = token_read(gateway->state->tokens, FIRST_TOKEN, err);
-    if (before && memcmp(before->hash, first.hash, sizeof first.hash) == 0)
-        return 0;
-    audit_write(gateway->audit, "token_created", &first, NULL, NULL);
-    return token_write(gateway->state->tokens, &first, secret, err);
-}
-
-static struct state *open_state(const struct settings *settings, struct error *err)
-{
-    if (!settings->temporary)
-        return state_open(settings->state, true, err);
-    const char *scratch = getenv("TMPDIR");
-    AUTO_FREE char *path =
-        xasprintf("%s/" STATE_TEMPORARY_PREFIX "XXXXXX", scratch && *scratch ? scratch : "/tmp");
-    if (!mkdtemp(path)) {
-        error_system(err, "cannot create %s", path);
-        return NULL;
-    }
-    return state_open(path, true, err);
+    if (server_of(gateway)->http)
+        http_cut(server_of(gateway)->http, token);
+    sessions_running(gateway, session_review_grants);
 }
 
 static int take_inventories(struct gateway *gateway, struct error *err)
@@ -98,7 +61,8 @@ static int take_inventories(struct gateway *gateway, struct error *err)
 static int open_privileged(struct gateway *gateway, struct error *err)
 {
     struct account account = privilege_account();
-    gateway->state = open_state(gateway->settings, err);
+    gateway->state = gateway->settings->temporary ? state_open_temporary(err)
+                                                  : state_open(gateway->settings->state, true, err);
     if (!gateway->state || state_lock(gateway->state, err) < 0)
         return -1;
     AUTO_FREE char *root = xasprintf("%s/" STATE_SESSIONS, gateway->state->path);
@@ -108,7 +72,7 @@ static int open_privileged(struct gateway *gateway, struct error *err)
 
     /* After the fork, so that no other process ever holds the port or the key. */
     if (gateway->settings->listen &&
-        (!(gateway->http = http_open(gateway, err)) ||
+        (!(server_of(gateway)->http = http_open(gateway->settings, err)) ||
          !(gateway->signing_key = signing_key_open(gateway->state->root, err))))
         return -1;
     struct rlimit files;
@@ -126,29 +90,56 @@ static void on_signal(int number, UNUSED short what, void *argument)
         gateway_stop(gateway);
 }
 
+static int start_http(struct server *server, struct error *err)
+{
+    /* The linker defines these around the section that REGISTER_DIALECT fills. */
+    extern const struct dialect *const FIRST_DIALECT[] __asm__("__start_dialects");
+    extern const struct dialect *const DIALECTS_END[] __asm__("__stop_dialects");
+    extern const struct dialect *const DIALECTS[] __attribute__((weak));
+    struct gateway *gateway = &server->gateway;
+    server->admission = (struct admission){gateway->tokens, gateway->tenants, gateway->audit};
+    struct http_service service = {
+        .loop = gateway->loop,
+        .workers = gateway->workers,
+        .handlers = &ADMISSION_HANDLERS,
+        .owner = &server->admission,
+        .dialects = FIRST_DIALECT,
+        .dialect_count = (size_t)(DIALECTS_END - FIRST_DIALECT),
+        .gateway = gateway,
+    };
+    if (DIALECTS)
+        for (service.dialects = DIALECTS, service.dialect_count = 0;
+             DIALECTS[service.dialect_count];)
+            service.dialect_count++;
+    return http_start(server->http, &service, err);
+}
+
 static int open_unprivileged(struct gateway *gateway, struct error *err)
 {
-    static const int SIGNALS[COUNT_OF(gateway->signals)] = {SIGTERM, SIGINT, SIGHUP};
+    static const int SIGNALS[COUNT_OF(server_of(gateway)->signals)] = {SIGTERM, SIGINT, SIGHUP};
     const char *shared = gateway->settings->tokens;
     signal(SIGPIPE, SIG_IGN);
     json_object_seed(0); /* before there are threads to race for it */
     if (!(gateway->loop = event_base_new()))
         return error_system(err, "cannot make an event loop");
     for (size_t i = 0; i < COUNT_OF(SIGNALS); i++) {
-        gateway->signals[i] = evsignal_new(gateway->loop, SIGNALS[i], on_signal, gateway);
-        event_add(gateway->signals[i], NULL);
+        server_of(gateway)->signals[i] =
+            evsignal_new(gateway->loop, SIGNALS[i], on_signal, gateway);
+        event_add(server_of(gateway)->signals[i], NULL);
     }
     if (gateway->settings->temporary)
         state_mark_and_sweep(gateway->state);
-    gateway->tenants = tenants_new(gateway->settings);
+    if (!(gateway->workers = thread_pool_new(gateway->loop, err)))
+        return -1;
+    gateway->tenants = tenants_new(gateway->settings, gateway->workers);
     if (!(gateway->audit = audit_open(gateway->state->root, err)) ||
-        store_first_token(gateway, err) < 0 ||
+        first_token_store(gateway->state, gateway->settings->first_token, gateway->audit, err) <
+            0 ||
         !(gateway->tokens = tokens_new(gateway->loop, on_token_ended, gateway, err)) ||
         tokens_watch(gateway->tokens, gateway->state->tokens, ".", err) < 0 ||
         (shared && tokens_watch(gateway->tokens, AT_FDCWD, shared, err) < 0) ||
-        !(gateway->workers = thread_pool_new(gateway->loop, err)) ||
         !(gateway->registry = registry_open(gateway, err)) ||
-        (gateway->http && http_start(gateway->http, err) < 0))
+        (server_of(gateway)->http && start_http(server_of(gateway), err) < 0))
         return -1;
     gateway->stock = warm_pool_new(gateway);
     audit_write(gateway->audit, "server_started", NULL, NULL, NULL);
@@ -159,34 +150,32 @@ struct gateway *gateway_open(const struct settings *settings,
                              struct resolved_profile *const *profiles, size_t count,
                              struct error *err)
 {
-    struct gateway *gateway = xmalloc(sizeof *gateway);
+    struct server *server = xcalloc(1, sizeof *server);
+    struct gateway *gateway = &server->gateway;
     *gateway = (struct gateway){settings, profiles, count, .started = clock_wall()};
     if (open_privileged(gateway, err) < 0 || open_unprivileged(gateway, err) < 0)
         gateway_close(&gateway);
     return gateway;
 }
 
-struct uuid gateway_new_id(const struct gateway *gateway)
+const char *gateway_url(const struct gateway *gateway)
 {
-    struct uuid id = uuid_new();
-    if (gateway->settings->host_number != ONLY_HOST) {
-        AUTO_FREE char *group = xasprintf("8%03u", (unsigned)gateway->settings->host_number);
-        memcpy(id.text + strlen("xxxxxxxx-xxxx-"), group, strlen("8NNN"));
-    }
-    return id;
+    return http_url(server_of(gateway)->http);
 }
 
 void gateway_stop(struct gateway *gateway)
 {
     /* Asked twice, it waits no longer for running cells. */
-    gateway->drained = gateway->stopping ? 0 : clock_now() + gateway->settings->drain;
+    server_of(gateway)->drained = gateway->stopping ? 0 : clock_now() + gateway->settings->drain;
     gateway->stopping = true;
+    if (server_of(gateway)->http)
+        http_drain(server_of(gateway)->http);
     event_base_loopbreak(gateway->loop);
 }
 
 static bool has_replies(const struct gateway *gateway)
 {
-    return gateway->http && http_busy(gateway->http);
+    return server_of(gateway)->http && http_busy(server_of(gateway)->http);
 }
 
 static bool has_work(const struct gateway *gateway)
@@ -219,20 +208,19 @@ static void run_while(struct gateway *gateway, bool (*waiting)(const struct gate
 
 static void cut_clients(struct gateway *gateway)
 {
-    if (gateway->http)
-        http_cut(gateway->http, NULL);
+    if (server_of(gateway)->http)
+        http_cut(server_of(gateway)->http, NULL);
     run_while(gateway, has_replies, &(double){clock_now() + REPLY_TIMEOUT});
 }
 
 void gateway_run(struct gateway *gateway)
 {
-    footprint_shed();
     while (!gateway->stopping)
         event_base_dispatch(gateway->loop);
     warm_pool_close(gateway->stock);
-    run_while(gateway, has_work, &gateway->drained);
+    run_while(gateway, has_work, &server_of(gateway)->drained);
     if (!gateway->settings->keep_sessions)
-        registry_each(gateway, session_stop);
+        sessions_running(gateway, session_stop);
     run_while(gateway, has_jails, &(double){clock_now() + JAIL_TIMEOUT});
     if (!gateway->settings->keep_sessions)
         run_while(gateway, has_replies, &(double){clock_now() + REPLY_TIMEOUT});
@@ -251,7 +239,7 @@ void gateway_close(struct gateway **variable)
         session_drop_link(LIST_FIRST(&gateway->linked));
     launcher_stop(&gateway->launcher);
     thread_pool_free(&gateway->workers);
-    http_close(&gateway->http);
+    http_close(&server_of(gateway)->http);
     warm_pool_free(&gateway->stock);
     registry_close(&gateway->registry);
     tokens_free(&gateway->tokens);
@@ -259,8 +247,8 @@ void gateway_close(struct gateway **variable)
     json_decref(gateway->inventories);
     signing_key_close(&gateway->signing_key);
     audit_close(&gateway->audit);
-    for (size_t i = 0; gateway->loop && i < COUNT_OF(gateway->signals); i++)
-        event_free(gateway->signals[i]);
+    for (size_t i = 0; gateway->loop && i < COUNT_OF(server_of(gateway)->signals); i++)
+        event_free(server_of(gateway)->signals[i]);
     if (gateway->loop)
         event_base_free(gateway->loop);
     if (gateway->state && gateway->settings->temporary)

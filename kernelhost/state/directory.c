@@ -110,6 +110,18 @@ struct state *state_open(const char *path, bool create, struct error *err)
     return state;
 }
 
+struct state *state_open_temporary(struct error *err)
+{
+    const char *scratch = getenv("TMPDIR");
+    AUTO_FREE char *path =
+        xasprintf("%s/" STATE_TEMPORARY_PREFIX "XXXXXX", scratch && *scratch ? scratch : "/tmp");
+    if (!mkdtemp(path)) {
+        error_system(err, "cannot create %s", path);
+        return NULL;
+    }
+    return state_open(path, true, err);
+}
+
 struct state *state_enter(const char *path, bool create, struct error *err)
 {
     struct state *state = state_open(path, create, err);

@@ -30,7 +30,10 @@ struct state {
 /* `path` is NULL for the default. With `create`, a missing or empty folder is set up. */
 struct state *state_open(const char *path, bool create, struct error *err);
 
-/* The same for a command, which from then on acts as the folder's account. */
+/* A new one in TMPDIR, for state_mark_and_sweep and in the end state_remove. */
+struct state *state_open_temporary(struct error *err);
+
+/* As state_open, for a command, which from then on acts as the folder's account. */
 struct state *state_enter(const char *path, bool create, struct error *err);
 void state_close(struct state **state);
 

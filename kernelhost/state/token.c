@@ -26,6 +26,7 @@ void token_release(struct token **variable)
     struct token *token = TAKE(*variable);
     if (!token || --token->references)
         return;
+    token_release(&token->parent);
     free(token->id);
     free(token->tenant);
     strings_free(&token->profiles);
@@ -35,6 +36,13 @@ void token_release(struct token **variable)
 bool token_allows(const struct token *token, const char *profile)
 {
     return token->profiles.count == 0 || strings_contain(&token->profiles, profile);
+}
+
+bool token_equal(const struct token *a, const struct token *b)
+{
+    AUTO_JSON json_t *first = token_describe(a);
+    AUTO_JSON json_t *second = token_describe(b);
+    return json_equal(first, second) && memcmp(a->hash, b->hash, sizeof a->hash) == 0;
 }
 
 char *token_secret(void)

@@ -4,9 +4,8 @@
  */
 #pragma once
 
-#include <event2/event.h>
-
 #include "base/json_tree.h"
+#include "base/random.h"
 #include "base/strings.h"
 
 #define DEFAULT_TENANT "default"
@@ -23,11 +22,17 @@ struct token {
     unsigned char hash[TOKEN_HASH_SIZE];
     bool revoked; /* or expired */
     unsigned references;
+
+    /* Only in a session's token, which is derived from a stored one and has no file. */
+    struct token *parent;
+    struct uuid session;
+    bool read_only;
 };
 
 struct token *token_retain(struct token *token);
 void token_release(struct token **token);
 bool token_allows(const struct token *token, const char *profile);
+bool token_equal(const struct token *a, const struct token *b);
 
 /* The files. `folder` is the state directory's folder of tokens. */
 
@@ -43,21 +48,3 @@ int token_erase(int folder, const char *id, struct error *err);
 
 /* All but the hash. */
 json_t *token_describe(const struct token *token);
-
-/* The live set. Tokens from it are borrowed until the loop turns; retain one to keep it. */
-
-struct tokens;
-
-/* Called from the loop, once for each token that is revoked or expires. */
-typedef void token_ended_fn(void *context, const struct token *token);
-
-struct tokens *tokens_new(struct event_base *loop, token_ended_fn *ended, void *context,
-                          struct error *err);
-void tokens_free(struct tokens **tokens);
-
-/* Adds the tokens in the folder `path` beneath `dir`, now and whenever it changes. */
-int tokens_watch(struct tokens *tokens, int dir, const char *path, struct error *err);
-
-/* Both give NULL unless the token is valid now. `secret` may be NULL. */
-struct token *tokens_check(struct tokens *tokens, const char *secret);
-struct token *tokens_find(struct tokens *tokens, const char *id);

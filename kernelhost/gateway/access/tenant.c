@@ -4,18 +4,19 @@
 #include <search.h>
 
 #include "base/clock.h"
+#include "base/error_cause.h"
 #include "base/units.h"
-#include "kernelhost/gateway/gateway.h"
 
 static int by_name(const void *a, const void *b)
 {
     return strcmp(((const struct tenant *)a)->name, ((const struct tenant *)b)->name);
 }
 
-struct tenants *tenants_new(const struct settings *settings)
+struct tenants *tenants_new(const struct settings *settings, struct thread_pool *workers)
 {
     struct tenants *tenants = xcalloc(1, sizeof *tenants);
     tenants->settings = settings;
+    tenants->workers = workers;
     tenants->overall.allowed = settings->overall;
     STAILQ_INIT(&tenants->all);
     return tenants;
@@ -57,6 +58,7 @@ struct tenant *tenants_get(struct tenants *tenants, const char *name)
     tenant->name = xstrdup(name);
     tenant->usage.allowed = tenant_limits_of(tenants->settings, name);
     tenant->overall = &tenants->overall;
+    share_init(&tenant->share, tenants->workers);
     TAILQ_INIT(&tenant->sessions);
     STAILQ_INSERT_TAIL(&tenants->all, tenant, next);
     if (!tsearch(tenant, &tenants->by_name, by_name))

@@ -3,8 +3,9 @@
 
 #include <sys/queue.h>
 
-#include "kernelhost/gateway/metrics.h"
-#include "kernelhost/gateway/settings.h"
+#include "kernelhost/gateway/access/counters.h"
+#include "kernelhost/gateway/http/share.h"
+#include "kernelhost/state/settings.h"
 
 /* Use set against an allowance. */
 struct tenant_usage {
@@ -19,20 +20,21 @@ struct tenant {
     struct tenant_usage *overall;
     TAILQ_HEAD(session_list, gateway_session) sessions; /* running or ended, oldest first */
     size_t session_count;
-    size_t buffered; /* bytes of its requests and replies that the gateway holds */
+    struct share share;
     struct counters counters;
     STAILQ_ENTRY(tenant) next;
 };
 
 struct tenants {
     const struct settings *settings;
+    struct thread_pool *workers;
     struct tenant_usage overall;
     STAILQ_HEAD(, tenant) all;
     void *by_name;
     struct counters strangers; /* requests with no token */
 };
 
-struct tenants *tenants_new(const struct settings *settings);
+struct tenants *tenants_new(const struct settings *settings, struct thread_pool *workers);
 void tenants_free(struct tenants **tenants);
 
 /* Made on first use and never dropped. Only stored tokens and records supply names. */

@@ -5,7 +5,6 @@
 #include <poll.h>
 
 #include "base/clock.h"
-#include "kernelhost/gateway/access/tenant.h"
 
 /*
  * A client that is refused while it is still sending would see a reset and not the reason, so this
@@ -14,16 +13,13 @@
 #define MAX_DISCARDED (256 * MIB)
 #define MAX_DISCARDED_ANONYMOUS MIB
 
-#define MAX_BUFFERED (256 * MIB) /* for one tenant */
-#define UPLOAD_WEIGHT MIB
-
 #define STREAM_BLOCK (32 * KIB)
 
 struct exchange *exchange_new(struct http *http, struct MHD_Connection *connection)
 {
     struct exchange *exchange = xmalloc(sizeof *exchange);
     *exchange = (struct exchange){
-        .request = {.gateway = http->gateway},
+        .request = {.gateway = http->service.gateway, .share = &http->strangers},
         .http = http,
         .connection = connection,
         .began = clock_now(),
@@ -32,28 +28,14 @@ struct exchange *exchange_new(struct http *http, struct MHD_Connection *connecti
     return exchange;
 }
 
-static bool streams_body(const struct exchange *exchange)
+static void free_if_let_go(struct exchange *exchange)
 {
-    return exchange->route && exchange->route->flags & ROUTE_STREAM_BODY;
-}
-
-bool exchange_weigh(struct exchange *exchange)
-{
-    struct tenant *tenant = exchange->tenant;
-    if (!tenant)
-        return true;
-    tenant->buffered -= exchange->weight;
-    exchange->weight = exchange->request.body.size + exchange->reply_size + exchange->backlog.size +
-                       exchange->kept + (streams_body(exchange) ? UPLOAD_WEIGHT : 0);
-    tenant->buffered += exchange->weight;
-    return tenant->buffered <= MAX_BUFFERED;
-}
-
-static void exchange_free(struct exchange *exchange)
-{
-    if (exchange->tenant)
-        exchange->tenant->buffered -= exchange->weight;
+    if (exchange->connection || exchange->held || exchange->unsynced)
+        return;
     struct request *request = &exchange->request;
+    request->share->buffered -= exchange->weight;
+    free(request->id);
+    free(exchange->failure);
     for (size_t i = 0; i < ROUTE_MAX_CAPTURES; i++)
         free(request->captures[i]);
     token_release(&request->token);
@@ -91,11 +73,17 @@ static void suspend(struct exchange *exchange)
         return;
     exchange->suspended = true;
     MHD_suspend_connection(exchange->connection);
-    if (exchange->handlers && exchange->handlers->gone && exchange->phase >= PHASE_WHOLE) {
-        exchange->hangup = event_new(exchange->http->gateway->loop, exchange->socket,
+    if (exchange->watched && exchange->phase >= PHASE_WHOLE) {
+        exchange->hangup = event_new(exchange->http->service.loop, exchange->socket,
                                      EV_READ | EV_ET | EV_PERSIST, on_hangup, exchange);
         event_add(exchange->hangup, NULL);
     }
+}
+
+void exchange_watch_hangup(struct exchange *exchange)
+{
+    exchange->watched = true;
+    resume(exchange); /* to be suspended again, with the watch */
 }
 
 static void tell_gone(struct exchange *exchange)
@@ -109,7 +97,7 @@ void exchange_cut(struct exchange *exchange)
 {
     if (exchange->cut || !exchange->connection)
         return;
-    exchange->cut = true;
+    exchange->cut = exchange->abandoned = true;
     if (exchange->upgrade) {
         tell_gone(exchange); /* first, so that it can say goodbye */
     } else {
@@ -123,10 +111,11 @@ void exchange_disconnected(struct exchange *exchange)
     LIST_REMOVE(exchange, peers);
     exchange->connection = NULL;
     exchange->upgrade = NULL;
+    exchange->abandoned = true;
     if (exchange->held)
         tell_gone(exchange);
     else
-        exchange_free(exchange);
+        free_if_let_go(exchange);
 }
 
 void exchange_finish(struct exchange *exchange)
@@ -134,7 +123,7 @@ void exchange_finish(struct exchange *exchange)
     exchange->held = false;
     exchange->handlers = NULL;
     if (!exchange->connection) {
-        exchange_free(exchange);
+        free_if_let_go(exchange);
     } else if (exchange->upgrade) {
         MHD_upgrade_action(exchange->upgrade, MHD_UPGRADE_ACTION_CLOSE);
         http_wake(exchange->http);
@@ -153,25 +142,50 @@ void exchange_answer(struct exchange *exchange, unsigned status, const char *typ
     const struct strings *headers = &exchange->headers;
     for (size_t i = 0; i < headers->count; i += 2)
         MHD_add_response_header(response, headers->items[i], headers->items[i + 1]);
+    MHD_add_response_header(response, "X-Request-Id", exchange->request.id);
+    if (exchange->connection && peer_is_surplus(exchange->peer))
+        MHD_add_response_header(response, "Connection", "close");
     if (type) {
         MHD_add_response_header(response, "Content-Type", type);
         MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
         MHD_add_response_header(response, "Cache-Control", "no-store");
     }
+    if (exchange->response)
+        MHD_destroy_response(exchange->response);
     exchange->response = response;
     exchange->status = status;
     resume(exchange);
-
     exchange_weigh(exchange);
-    struct tenants *tenants = exchange->http->gateway->tenants;
-    count_request(exchange->tenant ? &exchange->tenant->counters : &tenants->strangers, status,
-                  clock_now() - exchange->began);
 }
 
 static enum MHD_Result send_response(struct exchange *exchange)
 {
+    const struct http_service *service = &exchange->http->service;
+    if (exchange->failure)
+        exchange_answer_failure(exchange, exchange->failure);
     exchange->phase = PHASE_ANSWERED;
+    service->handlers->answered(service->owner, &exchange->request, exchange->status,
+                                clock_now() - exchange->began);
     return MHD_queue_response(exchange->connection, exchange->status, exchange->response);
+}
+
+struct request *share_hold_reply(struct share *share)
+{
+    if (share->handling)
+        exchange_of(share->handling)->unsynced++;
+    return share->handling;
+}
+
+void share_release_reply(struct request *held, const struct error *err)
+{
+    struct exchange *exchange = exchange_of(held);
+    if (!exchange)
+        return;
+    if (err && !exchange->failure)
+        *(exchange->failure = xmalloc(sizeof *err)) = *err;
+    if (--exchange->unsynced == 0 && exchange->response)
+        resume(exchange);
+    free_if_let_go(exchange);
 }
 
 static uint64_t max_discarded(const struct exchange *exchange)
@@ -181,9 +195,19 @@ static uint64_t max_discarded(const struct exchange *exchange)
 
 static void hand_to_route(struct exchange *exchange)
 {
-    exchange->held = true;
-    exchange_weigh(exchange);
-    exchange->route->handle(&exchange->request);
+    struct request *request = &exchange->request;
+    if (!exchange_weigh_as_json(exchange)) {
+        request_refuse(request, 413, "body_too_large",
+                       "a body may hold at most %d JSON values; upload large data as a file",
+                       REQUEST_MAX_VALUES);
+    } else if (!exchange_weigh(exchange) && request->body.size) {
+        exchange_refuse_weight(exchange);
+    } else {
+        exchange->held = true;
+        request->share->handling = request;
+        exchange->route->handle(request);
+        request->share->handling = NULL;
+    }
 }
 
 static enum MHD_Result step_head(struct exchange *exchange)
@@ -192,7 +216,7 @@ static enum MHD_Result step_head(struct exchange *exchange)
     if (exchange->phase == PHASE_NEW) {
         exchange->phase = PHASE_HEAD;
         exchange_route(exchange);
-        if (streams_body(exchange))
+        if (exchange_streams_body(exchange))
             hand_to_route(exchange);
     }
     if (exchange->response) {
@@ -224,7 +248,7 @@ static enum MHD_Result step_body(struct exchange *exchange, const char *data, si
     } else if (exchange->paused) {
         suspend(exchange);
         return MHD_YES;
-    } else if (streams_body(exchange)) {
+    } else if (exchange_streams_body(exchange)) {
         pass_on(exchange, (struct bytes){data, *size});
     } else if (body->size + *size > exchange_max_body(exchange)) {
         buffer_free(body);
@@ -250,14 +274,14 @@ enum MHD_Result exchange_step(struct exchange *exchange, const char *data, size_
         return step_body(exchange, data, size);
     if (exchange->phase == PHASE_BODY) {
         exchange->phase = PHASE_WHOLE;
-        if (streams_body(exchange))
+        if (exchange_streams_body(exchange))
             pass_on(exchange, NO_BYTES);
         else if (!exchange->response)
             hand_to_route(exchange);
     }
     if (exchange->cut)
         return MHD_NO;
-    if (exchange->response)
+    if (exchange->response && !exchange->unsynced)
         return send_response(exchange);
     suspend(exchange);
     return MHD_YES;
@@ -267,6 +291,7 @@ void request_follow(struct request *request, const struct request_handlers *hand
 {
     exchange_of(request)->handlers = handlers;
     exchange_of(request)->context = context;
+    exchange_of(request)->watched = handlers && handlers->gone;
 }
 
 void request_pause(struct request *request, bool paused)
@@ -345,12 +370,6 @@ void request_upgrade(struct request *request)
     struct exchange *exchange = exchange_of(request);
     exchange_answer(exchange, MHD_HTTP_SWITCHING_PROTOCOLS, NULL,
                     MHD_create_response_for_upgrade(on_upgraded, exchange));
-}
-
-bool request_charge(struct request *request, size_t size)
-{
-    exchange_of(request)->kept = size;
-    return exchange_weigh(exchange_of(request));
 }
 
 void request_end(struct request *request)

@@ -62,7 +62,7 @@ static int describe(struct http *http, struct error *err)
         getnameinfo((struct sockaddr *)&address, size, host, sizeof host, port, sizeof port,
                     NI_NUMERICHOST | NI_NUMERICSERV) != 0)
         return error_system(err, "cannot read the socket's address");
-    const struct settings *settings = http->gateway->settings;
+    const struct settings *settings = http->settings;
     bool six = address.ss_family == AF_INET6;
     http->loopback = starts_with(host, "127.") || same(host, "::1");
     http->url =
@@ -73,7 +73,7 @@ static int describe(struct http *http, struct error *err)
 
 int listener_open(struct http *http, struct error *err)
 {
-    const char *listen = http->gateway->settings->listen;
+    const char *listen = http->settings->listen;
     AUTO(free_addresses) struct addrinfo *address = resolve(listen, err);
     if (!address || (http->listener = bind_to(address, err)) < 0 || describe(http, err) < 0)
         return error_wrap(err, "cannot listen on %s", listen);

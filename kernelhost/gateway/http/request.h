@@ -7,21 +7,27 @@
  */
 #pragma once
 
-#include "kernelhost/gateway/gateway.h"
+#include <stdatomic.h>
+
+#include "base/random.h"
+#include "kernelhost/gateway/http/share.h"
 #include "kernelhost/state/token.h"
 
 #define REQUEST_MAX_BODY (8 * MIB) /* unless the route streams it */
 #define REQUEST_MAX_ANONYMOUS_BODY (4 * KIB)
 #define REQUEST_MAX_DEPTH 32 /* of JSON in a body */
+#define REQUEST_MAX_VALUES 65536
 #define REQUEST_MAX_BACKLOG (64 * MIB)
 #define ROUTE_MAX_CAPTURES 3
 #define SIZE_UNKNOWN UINT64_MAX
 
 struct request {
-    struct gateway *gateway;
+    struct gateway *gateway; /* opaque here */
+    char *id;                /* the client's X-Request-Id, or one of ours */
     const struct dialect *dialect;
     void *dialect_state;
     struct token *token; /* NULL only on an open route */
+    struct share *share;
     const char *method;
     bool is_old;      /* HTTP/1.0 */
     const char *path; /* decoded, without the base path */
@@ -31,8 +37,9 @@ struct request {
 };
 
 enum route_flag {
-    ROUTE_OPEN = 1 << 0,        /* needs no token */
-    ROUTE_STREAM_BODY = 1 << 1, /* the handler runs before the body comes, and must follow */
+    ROUTE_OPEN = 1 << 0,          /* needs no token */
+    ROUTE_STREAM_BODY = 1 << 1,   /* the handler runs before the body comes, and must follow */
+    ROUTE_SESSION_TOKEN = 1 << 2, /* takes a session's token too; a read-only one if it is a GET */
 };
 
 /* In a pattern, ":name" captures one segment and a final "*name" all the rest. */
@@ -65,12 +72,21 @@ struct dialect {
     void (*stop)(void *state);
 };
 
-/* In dialects.c, ended by NULL. */
-extern const struct dialect *const DIALECTS[];
+/* Follows a dialect's definition, and is all that it takes to have it served. */
+#define REGISTER_DIALECT(dialect)                                                                  \
+    __attribute__((used,                                                                           \
+                   section("dialects"))) static const struct dialect *const dialect##_entry =      \
+        &(dialect)
 
 /* Each gives NULL if there is none, and for all once the client has left. */
 const char *request_header(const struct request *request, const char *name);
 const char *request_query(const struct request *request, const char *name);
+
+/* As an object of strings: the parameters whose names start with `prefix`, less that prefix. */
+json_t *request_queries(const struct request *request, const char *prefix);
+
+/* The client's address, or NULL. The caller frees it. */
+char *request_peer(const struct request *request);
 
 /* All the lines of a header, trimmed and joined with commas. The caller frees it; "" for none. */
 char *request_header_list(const struct request *request, const char *name);
@@ -84,7 +100,12 @@ json_t *request_json(struct request *request);
 /* For the reply that follows. Both are copied. */
 void request_add_header(struct request *request, const char *name, const char *value);
 
-/* Each of these finishes the request. `type` may be NULL; request_reply_json takes the value. */
+/*
+ * Each of these finishes the request. `type` may be NULL; a buffer or a JSON value is taken. A
+ * large reply to a client that has too many unread becomes a refusal.
+ */
+void request_reply_buffer(struct request *request, unsigned status, const char *type,
+                          struct buffer *body);
 void request_reply(struct request *request, unsigned status, const char *type, struct bytes body);
 void request_reply_json(struct request *request, unsigned status, json_t *value);
 void request_reply_empty(struct request *request, unsigned status);
@@ -97,7 +118,10 @@ void request_refuse(struct request *request, unsigned status, const char *reason
  */
 void request_fail(struct request *request, const struct error *err);
 
-/* Finishes it with a file as an inert attachment, read off the loop. Takes the descriptor. */
+/*
+ * Finishes it with a file, or the Range asked for, as an inert attachment that is read off the
+ * loop. Takes the descriptor.
+ */
 void request_send_file(struct request *request, int fd, const char *name);
 
 /*
@@ -144,6 +168,15 @@ void request_upgrade(struct request *request);
  * is gone. False if the tenant is then past its limit.
  */
 bool request_charge(struct request *request, size_t size);
+
+/*
+ * Runs a long job in its turn among the client's. `work` is skipped if the request has been
+ * abandoned, and should give up when it sees that; `done` always runs.
+ */
+void request_work(struct request *request, job_step *work, job_step *done, void *job);
+
+/* Turns true when the client has left or was cut off. Any thread may read it. */
+const atomic_bool *request_abandoned(const struct request *request);
 
 /* Finishes a streamed or upgraded request, or any whose client is gone. */
 void request_end(struct request *request);

@@ -1,11 +1,10 @@
 /* From a request's head to its route, past every check that can be made before the body. */
-#include <math.h>
 #include <strings.h>
 
 #include "base/file.h"
 #include "base/units.h"
-#include "kernelhost/gateway/access/tenant.h"
 #include "kernelhost/gateway/http/exchange.h"
+#include "kernelhost/state/session_record.h"
 
 static bool matches(const char *pattern, const char *path, struct bytes *captures)
 {
@@ -36,12 +35,13 @@ static bool takes(const struct route *route, const char *method)
 static const struct route *find_route(struct exchange *exchange, struct strings *methods)
 {
     struct request *request = &exchange->request;
-    for (size_t i = 0; DIALECTS[i]; i++) {
-        for (const struct route *route = DIALECTS[i]->routes; route->method; route++) {
+    const struct http_service *service = &exchange->http->service;
+    for (size_t i = 0; i < service->dialect_count; i++) {
+        for (const struct route *route = service->dialects[i]->routes; route->method; route++) {
             struct bytes captures[ROUTE_MAX_CAPTURES] = {0};
             if (!matches(route->pattern, request->path, captures))
                 continue;
-            request->dialect = DIALECTS[i];
+            request->dialect = service->dialects[i];
             request->dialect_state = exchange->http->states[i];
             if (!takes(route, request->method)) {
                 strings_add(methods, route->method);
@@ -66,7 +66,7 @@ static bool is_listed(const struct strings *list, const char *text)
 /* Against DNS rebinding: a page can point its own name at us, but cannot send another as Host. */
 static bool admit_host(struct exchange *exchange)
 {
-    const struct strings *names = &exchange->http->gateway->settings->hosts;
+    const struct strings *names = &exchange->http->settings->hosts;
     const char *header = request_header(&exchange->request, "Host");
     if (!header || (!exchange->http->loopback && names->count == 0))
         return true;
@@ -85,7 +85,7 @@ static bool admit_origin(struct request *request)
     const char *authority = origin ? strstr(origin, "://") : NULL;
     if (!origin || (authority && host && strcasecmp(authority + strlen("://"), host) == 0))
         return true;
-    if (!is_listed(&request->gateway->settings->origins, origin)) {
+    if (!is_listed(&exchange_of(request)->http->settings->origins, origin)) {
         request_refuse(request, 403, "origin_not_allowed",
                        "pages from %.128s may not call this server; allow them with --allow-origin",
                        origin);
@@ -100,13 +100,9 @@ static bool admit_origin(struct request *request)
 static bool admit_head(struct exchange *exchange)
 {
     struct request *request = &exchange->request;
-    if (exchange->is_surplus) {
-        request_add_header(request, "Connection", "close");
-        request_refuse(request, 503, "too_many_connections",
-                       "the server is at its limit of connections; try again shortly");
-    } else if (exchange->has_nul) {
+    if (exchange->has_nul) {
         request_refuse(request, 400, "invalid_request", "a URL may not contain NUL");
-    } else if (request->gateway->stopping) {
+    } else if (exchange->http->draining) {
         request_add_header(request, "Connection", "close");
         request_refuse(request, 503, "stopping", "the server is stopping; try again shortly");
     } else {
@@ -115,36 +111,25 @@ static bool admit_head(struct exchange *exchange)
     return false;
 }
 
-static bool admit_caller(struct request *request, const struct route *route)
+/* A caller with no token has come to an open route, and is answered even on a full server. */
+static bool admit_caller(struct exchange *exchange, const struct route *route)
 {
-    struct gateway *gateway = request->gateway;
-    request->token = token_retain(request->dialect->authenticate
-                                      ? request->dialect->authenticate(request)
-                                      : tokens_check(gateway->tokens, request_credential(request)));
-    struct tenant *tenant = exchange_of(request)->tenant =
-        request->token ? tenants_get(gateway->tenants, request->token->tenant) : NULL;
-    if (route->flags & ROUTE_OPEN)
-        return true;
-    if (!request->token) {
-        request_add_header(request, "WWW-Authenticate", "Bearer");
-        request_refuse(request, 401, "unauthorized",
-                       "the token is missing, wrong, expired or revoked; "
-                       "send one as \"Authorization: Bearer TOKEN\"");
+    const struct http_service *service = &exchange->http->service;
+    struct request *request = &exchange->request;
+    if (!service->handlers->admit(service->owner, request, route))
         return false;
-    }
-    double wait = tenant_spend_request(tenant);
-    if (wait == 0)
+    if (!request->token || peer_claim_place(exchange->peer, request))
         return true;
-    AUTO_FREE char *seconds = xasprintf("%.0f", ceil(wait));
-    request_add_header(request, "Retry-After", seconds);
-    request_refuse(request, 429, "rate_limited", "too many requests; try again in %s s", seconds);
+    request_refuse(request, 503, "too_many_connections",
+                   "the server is at its limit of connections, and this tenant has its share of "
+                   "them; close some, or try again shortly");
     return false;
 }
 
 static void answer_unrouted(struct request *request, const struct strings *methods)
 {
     if (methods->count == 0) {
-        const char *base = request->gateway->settings->base_path;
+        const char *base = exchange_of(request)->http->settings->base_path;
         request_refuse(request, 404, "not_found", "there is no such route; see %s/openapi.json",
                        base ? base : "");
         return;
@@ -174,8 +159,8 @@ static uint64_t announced_size(const struct request *request)
 /* A probe need not know the base path. */
 static bool strip_base(struct request *request)
 {
-    const char *base = request->gateway->settings->base_path;
-    if (!base || same(request->path, "/healthz"))
+    const char *base = exchange_of(request)->http->settings->base_path;
+    if (!base || same(request->path, "/healthz") || same(request->path, "/readyz"))
         return true;
     if (!path_within(request->path, base))
         return false;
@@ -208,6 +193,8 @@ void exchange_route(struct exchange *exchange)
 {
     struct request *request = &exchange->request;
     AUTO_STRINGS struct strings methods = {0};
+    const char *id = request_header(request, "X-Request-Id");
+    request->id = xstrdup(id && name_allowed(id) ? id : uuid_new().text);
     request->body_size = announced_size(request);
     const struct route *route = strip_base(request) ? find_route(exchange, &methods) : NULL;
     if (!admit_head(exchange))
@@ -216,7 +203,7 @@ void exchange_route(struct exchange *exchange)
         answer_unrouted(request, &methods);
         return;
     }
-    if (!admit_caller(request, route))
+    if (!admit_caller(exchange, route))
         return;
     if (!(route->flags & ROUTE_STREAM_BODY) && request->body_size != SIZE_UNKNOWN &&
         request->body_size > exchange_max_body(exchange))

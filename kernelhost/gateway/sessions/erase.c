@@ -3,7 +3,6 @@
 
 #include "base/log.h"
 #include "kernelhost/gateway/sessions/session.h"
-#include "kernelhost/gateway/thread_pool.h"
 #include "kernelhost/state/directory.h"
 #include "sandbox/workspace.h"
 

@@ -7,7 +7,6 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "kernelhost/gateway/access/tenant.h"
-#include "kernelhost/gateway/thread_pool.h"
 #include "kernelhost/governance/export.h"
 #include "kernelhost/privileged/launcher.h"
 #include "kernelhost/state/audit.h"
@@ -102,8 +101,7 @@ static struct file_job *file_job_new(struct gateway_session *session, const stru
         .context = context,
     };
     if (files_resolve(&task->path, path, &task->err) == 0)
-        task->workspace =
-            session_open_file(session, SESSION_WORKSPACE, O_RDONLY | O_DIRECTORY, &task->err);
+        task->workspace = session_open_workspace(session, &task->err);
     task->failed = task->workspace < 0;
     return task;
 }
@@ -120,14 +118,10 @@ static void file_job_free(struct file_job **variable)
     json_decref(task->listing);
 }
 
-static void do_nothing(UNUSED void *job)
-{
-}
-
 /* Even a refusal goes round by a worker, so that every callback comes from the loop. */
 static void file_job_run(struct file_job *task, job_step *work, job_step *done)
 {
-    thread_pool_run(task->session->gateway->workers, task->failed ? do_nothing : work, done, task);
+    job_queue_add(&task->session->tenant->share.short_jobs, task->failed ? NULL : work, done, task);
 }
 
 static void fail(struct file_job *task)

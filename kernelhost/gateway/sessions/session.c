@@ -15,6 +15,16 @@
 #include "kernelhost/state/directory.h"
 #include "protocol/link.h"
 
+struct uuid gateway_new_id(const struct gateway *gateway)
+{
+    struct uuid id = uuid_new();
+    if (gateway->settings->host_number != ONLY_HOST) {
+        AUTO_FREE char *group = xasprintf("8%03u", (unsigned)gateway->settings->host_number);
+        memcpy(id.text + strlen("xxxxxxxx-xxxx-"), group, strlen("8NNN"));
+    }
+    return id;
+}
+
 struct gateway_session *session_new(struct gateway *gateway, struct record *record)
 {
     struct gateway_session *session = xmalloc(sizeof *session);
@@ -50,6 +60,16 @@ void session_release(struct gateway_session **variable)
 bool session_has_name(const struct gateway_session *session)
 {
     return !same(session->record.name, session->record.id.text);
+}
+
+void sessions_running(struct gateway *gateway, void (*visit)(struct gateway_session *session))
+{
+    for (struct gateway_session *session = LIST_FIRST(&gateway->linked), *following; session;
+         session = following) {
+        following = LIST_NEXT(session, linked);
+        if (session->tenant && !session->deleted)
+            visit(session);
+    }
 }
 
 const char *session_status_name(const struct gateway_session *session)
@@ -330,4 +350,9 @@ int session_open_file(const struct gateway_session *session, const char *name, i
     AUTO_FREE char *path = xasprintf("%s/%s", session->record.id.text, name);
     int fd = openat(session->gateway->state->sessions, path, flags | O_NOFOLLOW | O_CLOEXEC);
     return fd < 0 ? error_system(err, "cannot open the session's %s", name) : fd;
+}
+
+int session_open_workspace(const struct gateway_session *session, struct error *err)
+{
+    return session_open_file(session, SESSION_WORKSPACE, O_RDONLY | O_DIRECTORY, err);
 }

@@ -7,7 +7,7 @@
 #include <sys/queue.h>
 
 #include "base/random.h"
-#include "kernelhost/gateway/gateway.h"
+#include "kernelhost/gateway/sessions/context.h"
 #include "kernelhost/state/audit.h"
 #include "kernelhost/state/session_record.h"
 #include "kernelhost/state/token.h"
@@ -53,6 +53,14 @@ void session_release(struct gateway_session **session);
 /* A session that nobody named goes by its id. */
 bool session_has_name(const struct gateway_session *session);
 
+static inline bool session_is_running(const struct gateway_session *session)
+{
+    return session->link != NULL;
+}
+
+/* Visits each tenant's running sessions, at no cost for those that have ended. It may delete. */
+void sessions_running(struct gateway *gateway, void (*visit)(struct gateway_session *session));
+
 /* "ended", "starting", "idle" or "busy". */
 const char *session_status_name(const struct gateway_session *session);
 
@@ -91,6 +99,7 @@ int session_note(struct gateway_session *session, const char *key, json_t *value
 /* A descriptor for one of the names in kernelhost/privileged/launcher.h, or for "." */
 int session_open_file(const struct gateway_session *session, const char *name, int flags,
                       struct error *err);
+int session_open_workspace(const struct gateway_session *session, struct error *err);
 
 /* Lets a token hold ZeroMQ sockets, until session_review_grants finds it no longer valid. */
 int session_grant_zeromq(struct gateway_session *session, const struct token *token,

@@ -9,7 +9,6 @@
 #include "base/units.h"
 #include "kernelhost/gateway/access/tenant.h"
 #include "kernelhost/gateway/sessions/files.h"
-#include "kernelhost/gateway/thread_pool.h"
 #include "kernelhost/privileged/launcher.h"
 #include "kernelhost/state/audit.h"
 #include "sandbox/workspace.h"
@@ -41,7 +40,7 @@ static void on_step(void *job);
 static void start_step(struct upload *upload, job_step *work)
 {
     upload->working = true;
-    thread_pool_run(upload->session->gateway->workers, work, on_step, upload);
+    job_queue_add(&upload->session->tenant->share.short_jobs, work, on_step, upload);
 }
 
 static bool add_up(void *context, const char *path, const struct stat *status)
@@ -142,7 +141,7 @@ static void end(struct upload *upload)
     if (upload->handlers)
         upload->handlers->done(upload->context, upload->size, upload->replaced,
                                upload->failed ? &upload->err : NULL);
-    thread_pool_run(session->gateway->workers, close_files, upload_free, upload);
+    job_queue_add(&session->tenant->share.short_jobs, close_files, upload_free, upload);
 }
 
 /* Other uploads to the session count too, both those under way and those that landed meanwhile. */

@@ -31,6 +31,7 @@ static const struct route ROUTES[] = {
 };
 
 const struct dialect SESSION_DIALECT = {.name = "sessions", .routes = ROUTES};
+REGISTER_DIALECT(SESSION_DIALECT);
 
 struct gateway_session *api_find(struct request *request)
 {

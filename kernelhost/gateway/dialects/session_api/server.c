@@ -3,7 +3,6 @@
 #include "base/version.h"
 #include "kernelhost/gateway/access/tenant.h"
 #include "kernelhost/gateway/dialects/session_api/api.h"
-#include "kernelhost/gateway/sessions/status_poll.h"
 #include "kernelhost/privileged/launcher.h"
 #include "kernelhost/profile/installation/packages.h"
 
@@ -59,24 +58,6 @@ void api_get_health(struct request *request)
     else
         request_refuse(request, 503, "launcher_died",
                        "no new session can start; restart the server");
-}
-
-static void on_polled(void *context)
-{
-    struct request *request = context;
-    AUTO_BUFFER struct buffer text = {0};
-    metrics_render(&text, request->gateway, request->token);
-    request_reply(request, 200, "text/plain; version=0.0.4; charset=utf-8", buffer_view(&text));
-}
-
-void api_get_metrics(struct request *request)
-{
-    struct status_poll *poll = status_poll_new(request->gateway, on_polled, request);
-    struct gateway_session *session;
-    LIST_FOREACH (session, &request->gateway->linked, linked)
-        if (session->tenant &&
-            (request->token->sees_all || same(session->tenant->name, request->token->tenant)))
-            status_poll_add(poll, session);
 }
 
 void api_list_names(struct request *request)

@@ -1,46 +1,13 @@
-#include "kernelhost/gateway/metrics.h"
-
+/* The tenants' counters in Prometheus's text format. */
 #include <inttypes.h>
 #include <math.h>
 
 #include "base/json_view.h"
 #include "base/version.h"
 #include "kernelhost/gateway/access/tenant.h"
-#include "kernelhost/gateway/sessions/session.h"
+#include "kernelhost/gateway/dialects/session_api/api.h"
+#include "kernelhost/gateway/sessions/status_poll.h"
 #include "kernelhost/gateway/sessions/warm_pool.h"
-#include "kernelhost/state/token.h"
-
-static const char *const OUTCOMES[OUTCOME_COUNT] = {
-    "ok",   "error",  "timeout",        "out_of_memory", "interrupted",
-    "died", "denied", "needs_approval", "aborted",
-};
-
-static const double BOUNDS[BUCKET_COUNT] = {0.001, 0.0025, 0.01, 0.025, 0.1, 0.25,
-                                            1,     2.5,    10,   60,    300, INFINITY};
-
-static void observe(struct histogram *histogram, double seconds)
-{
-    size_t i = 0;
-    while (seconds > BOUNDS[i])
-        i++;
-    histogram->buckets[i]++;
-    histogram->sum += seconds;
-}
-
-void count_request(struct counters *counters, unsigned status, double seconds)
-{
-    counters->requests[(status / 100 - 1) % STATUS_CLASSES]++;
-    observe(&counters->request_seconds, seconds);
-}
-
-void count_cell(struct counters *counters, struct bytes verdict)
-{
-    struct bytes status = scan_get(verdict, "status"), usage = scan_get(verdict, "usage");
-    for (size_t i = 0; i < OUTCOME_COUNT; i++)
-        counters->outcomes[i] += scan_equals(status, OUTCOMES[i]);
-    observe(&counters->cell_seconds, scan_number(scan_get(usage, "wall_ms"), 0) / 1e3);
-    counters->cpu_seconds += scan_number(scan_get(usage, "cpu_ms"), 0) / 1e3;
-}
 
 /* One tenant's part of one family. Tenants' names need no escaping. */
 struct series {
@@ -68,7 +35,8 @@ static void spread(const struct series *series, const struct histogram *histogra
 {
     double count = 0;
     for (size_t i = 0; i < BUCKET_COUNT; i++) {
-        AUTO_FREE char *bound = isinf(BOUNDS[i]) ? xstrdup("+Inf") : xasprintf("%g", BOUNDS[i]);
+        AUTO_FREE char *bound =
+            isinf(BUCKET_BOUNDS[i]) ? xstrdup("+Inf") : xasprintf("%g", BUCKET_BOUNDS[i]);
         count += (double)histogram->buckets[i];
         labelled(series, "_bucket", "le", bound, count);
     }
@@ -188,7 +156,7 @@ static void render_server(struct buffer *out, const struct gateway *gateway)
                   counts[3] + counts[4]);
 }
 
-void metrics_render(struct buffer *out, const struct gateway *gateway, const struct token *token)
+static void render(struct buffer *out, const struct gateway *gateway, const struct token *token)
 {
     if (token->sees_all)
         render_server(out, gateway);
@@ -199,4 +167,22 @@ void metrics_render(struct buffer *out, const struct gateway *gateway, const str
             if (token->sees_all || same(tenant->name, token->tenant))
                 family->render(&(struct series){out, family->name, tenant});
     }
+}
+
+static void on_polled(void *context)
+{
+    struct request *request = context;
+    AUTO_BUFFER struct buffer text = {0};
+    render(&text, request->gateway, request->token);
+    request_reply(request, 200, "text/plain; version=0.0.4; charset=utf-8", buffer_view(&text));
+}
+
+void api_get_metrics(struct request *request)
+{
+    struct status_poll *poll = status_poll_new(request->gateway, on_polled, request);
+    struct gateway_session *session;
+    LIST_FOREACH (session, &request->gateway->linked, linked)
+        if (session->tenant &&
+            (request->token->sees_all || same(session->tenant->name, request->token->tenant)))
+            status_poll_add(poll, session);
 }

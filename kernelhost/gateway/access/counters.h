@@ -1,4 +1,4 @@
-/* What each tenant has used since the server started, and the same in Prometheus's text format. */
+/* What each tenant has used since the server started. */
 #pragma once
 
 #include "base/buffer.h"
@@ -6,6 +6,9 @@
 #define OUTCOME_COUNT 9
 #define BUCKET_COUNT 12
 #define STATUS_CLASSES 5
+
+extern const char *const OUTCOMES[OUTCOME_COUNT];
+extern const double BUCKET_BOUNDS[BUCKET_COUNT]; /* seconds */
 
 struct histogram {
     uint64_t buckets[BUCKET_COUNT]; /* not cumulative */
@@ -24,9 +27,3 @@ void count_request(struct counters *counters, unsigned status, double seconds);
 
 /* `verdict` is an execute_reply's metadata.kernelhost. */
 void count_cell(struct counters *counters, struct bytes verdict);
-
-struct gateway;
-struct token;
-
-/* Appends the series that the token may see. Usage is as of the last survey. */
-void metrics_render(struct buffer *out, const struct gateway *gateway, const struct token *token);

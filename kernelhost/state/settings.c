@@ -1,4 +1,4 @@
-#include "kernelhost/gateway/settings.h"
+#include "kernelhost/state/settings.h"
 
 #include "kernelhost/profile/config.h"
 #include "kernelhost/state/session_record.h"
@@ -32,6 +32,7 @@ static const struct key SERVER_KEYS[MAX_KEYS] = {
     {"allow-origin", SETTING(origins), KIND_LIST},
     {"server-name", SETTING(hosts), KIND_LIST},
     {"keep-sessions", SETTING(keep_sessions), KIND_SWITCH},
+    {"log-requests", SETTING(log_requests), KIND_SWITCH},
     {"max-sessions", SETTING(overall.sessions), KIND_MEASURE, MEASURE_COUNT},
     {"max-memory", SETTING(overall.memory), KIND_MEASURE, MEASURE_SIZE},
     {"max-rate", SETTING(overall.rate), KIND_MEASURE, MEASURE_NUMBER},

@@ -34,6 +34,7 @@ struct settings {
     double retain;
     double drain; /* how long SIGTERM waits for running cells */
     bool keep_sessions;
+    bool log_requests;
     struct tenant_limits overall;
     struct tenant_settings *tenants;
     size_t tenant_count;
