@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/random.h"
-#include "kernelhost/state/limits.h"
+#include "kernelhost/session/limits.h"
 
 #define RECORD_FILE "record.json"
 #define RECORD_MAX_NOTES (64 * KIB)

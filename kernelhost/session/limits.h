@@ -12,7 +12,11 @@ struct limits {
 };
 
 struct limits limits_of(const struct profile *profile);
+void limits_apply(const struct limits *limits, struct profile *profile);
 bool limits_equal(const struct limits *a, const struct limits *b);
+
+/* Lowers each limit that `wanted` has a lower value for, and ignores the rest. */
+void limits_restrict(struct limits *limits, const struct limits *wanted);
 
 /* Applies a client's {"memory": "512M", ...}, which may be NULL and must not raise any. */
 int limits_lower(struct limits *limits, const json_t *wanted, struct error *err);

@@ -1,4 +1,4 @@
-#include "kernelhost/state/limits.h"
+#include "kernelhost/session/limits.h"
 
 #include <math.h>
 
@@ -69,6 +69,25 @@ struct limits limits_of(const struct profile *profile)
 {
     return (struct limits){profile->quota, profile->max_output, profile->timeout,
                            profile->idle_timeout, profile->lifetime};
+}
+
+void limits_apply(const struct limits *limits, struct profile *profile)
+{
+    profile->quota = limits->quota;
+    profile->max_output = limits->max_output;
+    profile->timeout = limits->timeout;
+    profile->idle_timeout = limits->idle_timeout;
+    profile->lifetime = limits->lifetime;
+}
+
+void limits_restrict(struct limits *limits, const struct limits *wanted)
+{
+    for (const struct limit *limit = LIMITS; limit < LIMITS + COUNT_OF(LIMITS); limit++) {
+        double most = amount(limits, limit), asked = amount(wanted, limit);
+        if (asked > 0 && (most == 0 || asked < most))
+            memcpy((char *)limits + limit->offset, (const char *)wanted + limit->offset,
+                   sizeof(uint64_t));
+    }
 }
 
 bool limits_equal(const struct limits *a, const struct limits *b)
