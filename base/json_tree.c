@@ -1,5 +1,6 @@
 #include "base/json_tree.h"
 
+#include "base/encoding.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -15,12 +16,11 @@ json_t *tree_parse(struct bytes text, struct error *err)
 
 json_t *tree_load(int dir, const char *path, size_t limit, struct error *err)
 {
-    AUTO_BUFFER struct buffer raw = {0};
     AUTO_BUFFER struct buffer text = {0};
-    if (file_read(dir, path, limit, &raw, err) < 0)
+    if (file_read(dir, path, limit, &text, err) < 0)
         return NULL;
     json_t *value = NULL;
-    if (text_from_file_bytes(&text, buffer_view(&raw), err) == 0)
+    if (encoding_to_utf8(&text, NULL, err) == 0)
         value = tree_parse(buffer_view(&text), err);
     if (!value)
         error_wrap(err, "%s is not valid JSON", path);

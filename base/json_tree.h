@@ -11,7 +11,7 @@
 /* Parses one value; NUL may appear in strings. The error has the line and column. */
 json_t *tree_parse(struct bytes text, struct error *err);
 
-/* Reads a file of at most `limit` bytes in any encoding that text_from_file_bytes knows. */
+/* Reads a file of at most `limit` bytes in whatever encoding it was saved. */
 json_t *tree_load(int dir, const char *path, size_t limit, struct error *err);
 
 /* Appends compact JSON. */

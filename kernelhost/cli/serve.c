@@ -8,7 +8,7 @@
 struct arguments {
     const char *listen, *state, *tokens, *host_number, *tls_cert, *tls_key, *base_path;
     const char *sessions, *memory, *rate, *connections, *header_timeout, *stock, *retain, *drain;
-    struct strings origins, hosts;
+    struct strings origins, hosts, librechat_keys;
     bool keep_sessions, log_requests;
 };
 
@@ -25,6 +25,8 @@ static const struct flag FLAGS[] = {
     {"base-path", 0, FLAG_TEXT, AT(base_path), "PATH", "serve beneath this prefix, behind a proxy"},
     {"server-name", 0, FLAG_LIST, AT(hosts), "HOST", "answer to this name too; repeatable"},
     {"allow-origin", 0, FLAG_LIST, AT(origins), "URL", "let these web pages call; repeatable"},
+    {"librechat-key", 0, FLAG_LIST, AT(librechat_keys), "TOKEN_ID:KEY",
+     "take LibreChat's signed tokens under this Ed25519 public key, as that token; repeatable"},
     {"max-sessions", 0, FLAG_TEXT, AT(sessions), "N", "running at once [256]"},
     {"max-memory", 0, FLAG_TEXT, AT(memory), "SIZE", "the sum of their memory limits [none]"},
     {"max-rate", 0, FLAG_TEXT, AT(rate), "N", "requests a second [none]"},

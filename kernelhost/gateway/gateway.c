@@ -1,5 +1,6 @@
 #include "kernelhost/gateway/gateway.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -49,7 +50,7 @@ static int take_inventories(struct gateway *gateway, struct error *err)
     gateway->inventories = json_object();
     for (size_t i = 0; i < gateway->profile_count; i++) {
         const struct resolved_profile *resolved = gateway->profiles[i];
-        json_t *inventory = inventory_take(resolved, err);
+        json_t *inventory = inventory_of(&resolved->installation, err);
         if (!inventory)
             return error_wrap(err, "cannot list the packages of \"%s\"", resolved->profile->name);
         json_object_set_new(gateway->inventories, resolved->profile->name, inventory);

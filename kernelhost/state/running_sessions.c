@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "kernelhost/privileged/launcher.h"
+#include "kernelhost/session/folder.h"
 #include "protocol/link.h"
 
 #define DESCRIBE_TIMEOUT 2.0

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "kernelhost/privileged/launcher.h"
+#include "kernelhost/session/folder.h"
 
 #define RECORD_VERSION 1
 #define MAX_NAME 128

@@ -31,6 +31,7 @@ static const struct key SERVER_KEYS[MAX_KEYS] = {
     {"base-path", SETTING(base_path), KIND_TEXT},
     {"allow-origin", SETTING(origins), KIND_LIST},
     {"server-name", SETTING(hosts), KIND_LIST},
+    {"librechat-key", SETTING(librechat_keys), KIND_LIST},
     {"keep-sessions", SETTING(keep_sessions), KIND_SWITCH},
     {"log-requests", SETTING(log_requests), KIND_SWITCH},
     {"max-sessions", SETTING(overall.sessions), KIND_MEASURE, MEASURE_COUNT},

@@ -25,9 +25,10 @@ struct settings {
     char *tokens;         /* a read-only folder of more tokens, or NULL */
     uint64_t host_number; /* among several behind one proxy, or ONLY_HOST */
     char *tls_cert, *tls_key;
-    char *base_path;        /* as "/kernels", or NULL */
-    struct strings origins; /* web pages that may call, besides the server's own */
-    struct strings hosts;   /* names that the server answers to */
+    char *base_path;               /* as "/kernels", or NULL */
+    struct strings origins;        /* web pages that may call, besides the server's own */
+    struct strings hosts;          /* names that the server answers to */
+    struct strings librechat_keys; /* each TOKEN_ID:KEY */
     uint64_t max_connections;
     double header_timeout;
     uint64_t stock; /* sessions kept ready for each profile in use */

@@ -1,10 +1,10 @@
 #include "kernelhost/state/token.h"
 
 #include <openssl/crypto.h>
-#include <openssl/sha.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/digest.h"
 #include "base/file.h"
 #include "base/random.h"
 #include "base/text.h"
@@ -57,7 +57,7 @@ char *token_secret(void)
 
 void token_hash(const char *secret, unsigned char hash[TOKEN_HASH_SIZE])
 {
-    SHA256((const unsigned char *)secret, strlen(secret), hash);
+    digest_raw(bytes_of(secret), hash);
 }
 
 int token_write(int folder, struct token *token, const char *secret, struct error *err)

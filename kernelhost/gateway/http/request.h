@@ -73,10 +73,9 @@ struct dialect {
 };
 
 /* Follows a dialect's definition, and is all that it takes to have it served. */
-#define REGISTER_DIALECT(dialect)                                                                  \
-    __attribute__((used,                                                                           \
-                   section("dialects"))) static const struct dialect *const dialect##_entry =      \
-        &(dialect)
+#define REGISTER_DIALECT(name)                                                                     \
+    __attribute__((used, section("dialects"))) static const struct dialect *const name##_entry =   \
+        &(name)
 
 /* Each gives NULL if there is none, and for all once the client has left. */
 const char *request_header(const struct request *request, const char *name);

@@ -104,7 +104,10 @@ static struct message *make_request(const struct cell_order *order)
     AUTO_JSON json_t *extras =
         json_pack("{s{sb so* ss* so* so* sO* sO*}}", "kernelhost", "files", !order->outputs_only,
                   "timeout", order->timeout > 0 ? json_real(order->timeout) : NULL, "on_error",
-                  order->rollback ? "rollback" : NULL, "rich", order->rich ? json_true() : NULL,
+                  order->rollback ? "rollback" : NULL, "rich",
+                  order->as_e2b ? json_string("e2b")
+                  : order->rich ? json_true()
+                                : NULL,
                   "key", order->key ? tree_text(bytes_of(order->key)) : NULL, "env",
                   json_object_size(order->env) ? order->env : NULL, "context", order->context);
     AUTO_BUFFER struct buffer metadata = {0};

@@ -10,6 +10,7 @@ struct cell_order {
     double timeout;
     bool rollback; /* on error */
     bool rich;     /* charts and tables as data too */
+    bool as_e2b;   /* and those as E2B spells them */
     const char *key;
     const json_t *env;
     const json_t *context; /* which of the engine's namespaces */

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "kernelhost/gateway/access/tenant.h"
 #include "kernelhost/governance/export.h"
-#include "kernelhost/privileged/launcher.h"
+#include "kernelhost/session/folder.h"
 #include "kernelhost/state/audit.h"
 #include "sandbox/workspace.h"
 

@@ -8,7 +8,7 @@
 #include "base/timer.h"
 #include "kernelhost/gateway/access/tenant.h"
 #include "kernelhost/gateway/sessions/warm_pool.h"
-#include "kernelhost/privileged/launcher.h"
+#include "kernelhost/session/folder.h"
 #include "kernelhost/state/audit.h"
 #include "kernelhost/state/directory.h"
 

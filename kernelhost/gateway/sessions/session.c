@@ -1,12 +1,11 @@
 #include "kernelhost/gateway/sessions/session.h"
 
 #include <fcntl.h>
-#include <openssl/sha.h>
 
 #include "base/clock.h"
+#include "base/digest.h"
 #include "base/json_view.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "base/units.h"
 #include "kernelhost/gateway/access/tenant.h"
 #include "kernelhost/gateway/sessions/pending_calls.h"
@@ -118,14 +117,11 @@ static void audit(const struct gateway_session *session, const char *event, json
 static void account_for_cell(struct gateway_session *session, struct bytes verdict)
 {
     AUTO_BUFFER struct buffer code = {0};
-    AUTO_BUFFER struct buffer digest = {0};
-    unsigned char hash[SHA256_DIGEST_LENGTH];
     scan_string(&code, scan_get(verdict, "code"));
-    SHA256((const unsigned char *)buffer_view(&code).data, code.size, hash);
-    hex_encode(&digest, hash, sizeof hash);
+    struct digest digest = digest_of(buffer_view(&code));
     AUTO_FREE char *status = scan_dup(scan_get(verdict, "status"));
     audit(session, "execute",
-          json_pack("{ss? ss sf}", "status", status, "code_sha256", digest.data, "wall_ms",
+          json_pack("{ss? ss sf}", "status", status, "code_sha256", digest_hex(&digest), "wall_ms",
                     scan_number(scan_get(scan_get(verdict, "usage"), "wall_ms"), 0)));
     if (session->tenant)
         count_cell(&session->tenant->counters, verdict);

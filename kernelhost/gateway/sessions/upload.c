@@ -9,7 +9,7 @@
 #include "base/units.h"
 #include "kernelhost/gateway/access/tenant.h"
 #include "kernelhost/gateway/sessions/files.h"
-#include "kernelhost/privileged/launcher.h"
+#include "kernelhost/session/folder.h"
 #include "kernelhost/state/audit.h"
 #include "sandbox/workspace.h"
 

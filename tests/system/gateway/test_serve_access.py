@@ -181,13 +181,15 @@ def test_the_whole_server_has_limits_too(me):
     assert server.request("PUT", "/v1/sessions/b", token=other).refusal == (429, "full")
 
     def admitted():
-        connection = server.send("GET", "/healthz")
+        connection = server.send("GET", "/v1/profiles")
         response = connection.getresponse()
         response.read()
         return response.status == 200 and connection
 
     held = [wait_until(admitted) for _ in range(4)]
     assert probe(server).refusal == (503, "too_many_connections")
+    assert server.request("GET", "/healthz", token="").status == 200
+    assert server.request("GET", "/v1/profiles", token=other).status == 200
     for connection in held:
         connection.close()
     wait_until(lambda: probe(server).status == 200)
