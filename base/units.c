@@ -18,6 +18,7 @@ static const struct unit SIZES[] = {
 };
 
 static const struct unit DURATIONS[] = {
+    {604800, "weeks w week"}, /* read, and never printed */
     {0.001, "ms"},
     {1, "s sec secs second seconds"},
     {60, "min m mins minute minutes"},
@@ -98,5 +99,5 @@ struct quantity size_text(uint64_t size)
 
 struct quantity duration_text(double seconds)
 {
-    return spell(seconds, seconds < 0.1 ? DURATIONS : DURATIONS + 1, 2);
+    return spell(seconds, seconds < 0.1 ? DURATIONS + 1 : DURATIONS + 2, 2);
 }

@@ -4,6 +4,9 @@
 
 #include "base/log.h"
 #include "kernelhost/cli/command.h"
+#include "kernelhost/grading/course/hand_in.h"
+#include "kernelhost/grading/gradebook/gradebook.h"
+#include "kernelhost/grading/grading.h"
 #include "kernelhost/grading/reports/reports.h"
 #include "kernelhost/grading/reports/summary.h"
 
@@ -13,8 +16,8 @@ struct arguments {
     const char *course, *assignment;
     uint64_t jobs;
     struct strings students, extensions;
-    bool strict, validate, force;
-    const char *due, *late_penalty, *grace, *time_limit;
+    bool strict, validate, force, no_referee, reveal_tests;
+    const char *due, *late_penalty, *max_penalty, *grace, *time_limit;
     struct report_choices reports;
 };
 
@@ -27,6 +30,10 @@ static const struct flag FLAGS[] = {
     {"force", 0, FLAG_SWITCH, AT(force), NULL, "grade again what has not changed"},
     {"strict", 0, FLAG_SWITCH, AT(strict), NULL,
      "score tests by nbgrader's rules: a warning fails, and a silent test passes"},
+    {"no-referee", 0, FLAG_SWITCH, AT(no_referee), NULL,
+     "run the tests in each student's own kernel, where their code can see them"},
+    {"reveal-tests", 0, FLAG_SWITCH, AT(reveal_tests), NULL,
+     "show the hidden tests in the feedback, once every deadline has passed"},
     {"validate", 0, FLAG_SWITCH, AT(validate), NULL,
      "only check that the solution earns everything and the blank release nothing"},
     {"time-limit", 0, FLAG_TEXT, AT(time_limit), "DURATION",
@@ -35,6 +42,8 @@ static const struct flag FLAGS[] = {
      "set the due date, as in \"2026-10-02 17:00 Europe/Paris\""},
     {"late-penalty", 0, FLAG_TEXT, AT(late_penalty), "RULE",
      "none, zero, or points or a share of the maximum: 2, 25%, 10%/day, 0.5/hour"},
+    {"max-penalty", 0, FLAG_TEXT, AT(max_penalty), "AMOUNT",
+     "the most that lateness can cost, as in 50% or 3"},
     {"grace", 0, FLAG_TEXT, AT(grace), "DURATION", "lateness that costs nothing"},
     {"extension", 0, FLAG_PAIRS, AT(extensions), "ID TIME",
      "give a student more time, such as 2d, or another due date"},
@@ -87,6 +96,7 @@ static json_t *as_settings(const struct arguments *arguments)
 {
     const char *const texts[][2] = {{"due", arguments->due},
                                     {"late_penalty", arguments->late_penalty},
+                                    {"max_penalty", arguments->max_penalty},
                                     {"grace", arguments->grace},
                                     {"time_limit", arguments->time_limit}};
     json_t *extensions = json_object();
@@ -99,6 +109,10 @@ static json_t *as_settings(const struct arguments *arguments)
                             tree_text(bytes_of(arguments->extensions.items[i + 1])));
     if (arguments->strict)
         json_object_set_new(settings, "strict", json_true());
+    if (arguments->no_referee)
+        json_object_set_new(settings, "referee", json_false());
+    if (arguments->reveal_tests)
+        json_object_set_new(settings, "reveal_tests", json_true());
     return settings;
 }
 
@@ -135,32 +149,30 @@ static int check_students(const struct arguments *arguments, const struct assign
             if (same(student, arguments->students.items[j]))
                 return error_usage(err, "--student %s is given twice", student);
     }
-    const char *student;
-    json_t *value;
-    json_object_foreach (json_object_get(assignment->settings.values, "extensions"), student, value)
-        if (!strings_contain(submitters, student))
-            log_warning(NULL, "%s has an extension but no submission", student);
-    if (assignment->settings.late.amount && isnan(assignment->due))
-        log_warning(NULL, "%s has no due date, so nothing is late; set one with --due",
-                    assignment->name);
+    settings_check_rules(&assignment->settings, submitters, assignment->due);
     return 0;
 }
 
 static int grade(const struct arguments *arguments, struct grading *grading, struct error *err)
 {
     const struct assignment *assignment = grading->assignment;
-    AUTO_STRINGS struct strings submitters = {0};
+    AUTO_STRINGS struct strings submitters = {0}, everyone = {0};
     AUTO_REPORTS struct reports reports = {&arguments->reports};
     const struct strings *chosen = &arguments->students;
     const struct strings *students = chosen->count ? chosen : &submitters;
-    if (course_list_submitters(assignment->course, assignment->name, &submitters, err) < 0 ||
+    if (hand_in_list(assignment, &submitters, &everyone, err) < 0 ||
         check_students(arguments, assignment, &submitters, err) < 0 ||
         reports_prepare(&reports, assignment, students->count, err) < 0 ||
         grading_begin(grading, err) < 0 ||
         grading_check_solution(grading, arguments->force, err) < 0 ||
         grading_run(grading, students, arguments->force || chosen->count, err) < 0)
         return -1;
-    return reports_write(&reports, grading, &submitters, chosen, err);
+    strings_extend(&everyone, &submitters);
+    struct run_report run = {assignment, grading->solution, &submitters, &everyone,
+                             chosen,     grading->graded};
+    return gradebook_add_roster(assignment, &everyone, err) < 0
+               ? -1
+               : reports_write(&reports, &run, err);
 }
 
 static int grade_main(int argc, char **argv)

@@ -106,7 +106,7 @@ static struct digest digest_rules(const struct grading *grading)
 {
     const struct assignment *assignment = grading->assignment;
     const struct settings *settings = &assignment->settings;
-    AUTO_HASHER struct hasher hash = {0};
+    struct hasher hash = {0};
     AUTO_BUFFER struct buffer kept = {0};
     tree_dump(&kept, json_object_get(settings->values, "keep_student_files"));
     hasher_addf(&hash, KERNELHOST_VERSION " %d %g %s %.*s", settings->strict, settings->time_limit,

@@ -28,13 +28,19 @@ void course_close(struct course **variable)
     if (!course)
         return;
     close_fd(&course->dir);
+    json_decref(course->nbgrader);
     free(course->path);
     free(course);
 }
 
+const char *course_stage(const struct course *course, const char *stage)
+{
+    return tree_string(json_object_get(course->nbgrader, "folders"), stage, stage);
+}
+
 int course_folder(const struct course *course, const char *stage, const char *name)
 {
-    AUTO_FREE char *path = xasprintf("%s/%s", stage, name);
+    AUTO_FREE char *path = xasprintf("%s/%s", course_stage(course, stage), name);
     return openat(course->dir, path, FOLDER);
 }
 
@@ -72,20 +78,17 @@ int course_write(const struct course *course, int dir, const char *name, struct 
     return 0;
 }
 
-int course_list_submitters(const struct course *course, const char *assignment,
-                           struct strings *students, struct error *err)
+void course_list_assignments(const struct course *course, struct strings *names)
 {
-    AUTO_STRINGS struct strings names = {0};
-    if (file_list(course->dir, "submitted", &names, err) < 0)
-        return err->number == ENOENT ? 0 : -1;
-    for (size_t i = 0; i < names.count; i++) {
-        AUTO_FREE char *path = xasprintf("submitted/%s/%s", names.items[i], assignment);
-        struct stat status;
-
-        /* A folder that cannot be entered is listed, so that it is reported and not forgotten. */
-        bool there = fstatat(course->dir, path, &status, AT_SYMLINK_NOFOLLOW) == 0;
-        if (names.items[i][0] != '.' && (there || errno == EACCES))
-            strings_add(students, names.items[i]);
+    static const char *const STAGES[] = {"source", "release"};
+    for (size_t i = 0; i < COUNT_OF(STAGES); i++) {
+        AUTO_STRINGS struct strings found = {0};
+        struct error no_such_stage;
+        file_list(course->dir, course_stage(course, STAGES[i]), &found, &no_such_stage);
+        for (size_t n = 0; n < found.count; n++) {
+            AUTO_CLOSE int folder = course_folder(course, STAGES[i], found.items[n]);
+            if (folder >= 0 && found.items[n][0] != '.' && !strings_contain(names, found.items[n]))
+                strings_add(names, found.items[n]);
+        }
     }
-    return 0;
 }

@@ -28,14 +28,19 @@ static bool matches_any(const char *name, const char *const *patterns, size_t co
     return false;
 }
 
-static bool is_litter(const char *path)
+bool files_is_litter(const char *path)
 {
     for (struct bytes rest = bytes_of(path), part; bytes_split(&rest, '/', &part);) {
         AUTO_FREE char *name = bytes_dup(part);
         if (matches_any(name, LITTER, COUNT_OF(LITTER)))
             return true;
     }
-    return same(path, "feedback") || starts_with(path, "feedback/");
+    return false;
+}
+
+bool files_is_notebook(const char *path)
+{
+    return matches_any(path, NOTEBOOKS, COUNT_OF(NOTEBOOKS));
 }
 
 static bool visit(void *context, const char *path, const struct stat *status)
@@ -45,12 +50,12 @@ static bool visit(void *context, const char *path, const struct stat *status)
     struct file_limits limits = listing->limits;
     bool folder = S_ISDIR(status->st_mode);
     uint64_t size = folder ? 0 : (uint64_t)status->st_size;
-    if (is_litter(path))
+    if (files_is_litter(path) || same(path, "feedback") || starts_with(path, "feedback/"))
         return true;
 
     if (!folder && !S_ISREG(status->st_mode)) {
         files->links++;
-    } else if (!folder && matches_any(path, NOTEBOOKS, COUNT_OF(NOTEBOOKS))) {
+    } else if (!folder && files_is_notebook(path)) {
         if (files->notebooks.count < FILES_MAX_NOTEBOOKS)
             strings_add(&files->notebooks, path);
         else

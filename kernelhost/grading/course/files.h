@@ -26,7 +26,11 @@ struct files {
 
 #define AUTO_FILES AUTO(files_free)
 
-/* Passes over what editors and interpreters leave behind, such as .ipynb_checkpoints. */
+/* What editors and interpreters leave behind, such as .ipynb_checkpoints. */
+bool files_is_litter(const char *path);
+bool files_is_notebook(const char *path);
+
+/* Passes over litter, and the feedback that nbgrader fetches into a student's folder. */
 int files_scan(int dir, struct file_limits limits, struct files *files, struct error *err);
 void files_free(struct files *files);
 

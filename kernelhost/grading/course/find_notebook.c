@@ -1,10 +1,8 @@
 #include "kernelhost/grading/course/find_notebook.h"
 
-#include <iconv.h>
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/text.h"
 #include "base/units.h"
 #include "notebooks/nbgrader/match.h"
 #include "sandbox/workspace.h"
@@ -21,23 +19,7 @@ struct candidates candidates_open(int dir, const struct strings *paths)
     return candidates;
 }
 
-static struct notebook *parse_windows_text(struct bytes raw)
-{
-    iconv_t converter = iconv_open("UTF-8", "CP1252");
-    if ((intptr_t)converter == -1)
-        return NULL;
-    AUTO_BUFFER struct buffer text = {0};
-    size_t room = 3 * raw.size;
-    char *in = (char *)raw.data, *out = buffer_reserve(&text, room);
-    bool converted = iconv(converter, &in, &raw.size, &out, &room) != (size_t)-1;
-    iconv_close(converter);
-    buffer_commit(&text, (size_t)(out - text.data));
-    struct error ignored;
-    return converted ? notebook_parse(buffer_view(&text), &ignored) : NULL;
-}
-
-/* `encoding` is set to the file's, if that is not plain UTF-8. */
-static struct notebook *read_notebook(int fd, const char **encoding, struct error *err)
+static struct notebook *read_notebook(int fd, struct error *err)
 {
     AUTO_BUFFER struct buffer buffer = {0};
     if (fd < 0 || lseek(fd, 0, SEEK_SET) < 0 || file_read_fd(fd, FINDER_MAX_SIZE, &buffer) < 0) {
@@ -47,14 +29,7 @@ static struct notebook *read_notebook(int fd, const char **encoding, struct erro
             error_set(err, "its permissions or the disk do not allow it");
         return NULL;
     }
-    struct bytes raw = buffer_view(&buffer);
-    bool wide = memchr(raw.data, '\0', MIN(raw.size, 4));
-    *encoding = wide                                    ? "UTF-16 or UTF-32"
-                : bytes_start_with(raw, "\xEF\xBB\xBF") ? "UTF-8 with a byte-order mark"
-                : utf8_valid(raw)                       ? NULL
-                                                        : "Windows-1252";
-    struct notebook *notebook = notebook_parse(raw, err);
-    return notebook || wide || utf8_valid(raw) ? notebook : parse_windows_text(raw);
+    return notebook_parse(buffer_view(&buffer), err);
 }
 
 static bool is_named(const char *path, const struct master *master)
@@ -65,7 +40,7 @@ static bool is_named(const char *path, const struct master *master)
 /* Of the student's work, so that two saves of it count as one. */
 static struct digest digest_sources(const struct notebook *notebook)
 {
-    AUTO_HASHER struct hasher hash = {0};
+    struct hasher hash = {0};
     for (size_t i = 0; i < notebook->count; i++)
         hasher_add_field(&hash, buffer_view(&notebook->cells[i]->source));
     return hasher_finish(&hash);
@@ -111,10 +86,8 @@ static struct other_files inspect_others(const struct candidates *candidates,
             named |= is_named(candidates->paths->items[i], assignment->masters[m]);
         if (named)
             continue;
-        const char *encoding;
         struct error ignored;
-        AUTO_NOTEBOOK struct notebook *notebook =
-            read_notebook(candidates->fds[i], &encoding, &ignored);
+        AUTO_NOTEBOOK struct notebook *notebook = read_notebook(candidates->fds[i], &ignored);
         if (!notebook) {
             others.unreadable = i;
         } else if (!answers(notebook, assignment, master)) {
@@ -134,16 +107,16 @@ static struct other_files inspect_others(const struct candidates *candidates,
 static struct notebook *take(const struct candidates *candidates, size_t index,
                              struct notebook_result *sheet, struct error *err)
 {
-    const char *path = candidates->paths->items[index], *encoding;
-    struct notebook *notebook = read_notebook(candidates->fds[index], &encoding, err);
+    const char *path = candidates->paths->items[index];
+    struct notebook *notebook = read_notebook(candidates->fds[index], err);
     if (!notebook) {
         error_wrap(err, "%s cannot be read", path);
         err->number = 0;
         return NULL;
     }
-    if (encoding) {
+    if (notebook->encoding) {
         notes_add(&sheet->notes, SEVERITY_NONE, "%s was saved as %s and has been converted.", path,
-                  encoding);
+                  notebook->encoding);
         result_set_text(sheet->nbgrader_failure, NBGRADER_ENCODING);
     }
     if (!is_named(path, sheet->master)) {

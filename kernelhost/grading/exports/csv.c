@@ -1,5 +1,14 @@
 #include "kernelhost/grading/exports/csv.h"
 
+#include <math.h>
+
+#include "base/encoding.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "kernelhost/grading/course/words.h"
+
+#define MAX_SIZE (64 * MIB)
+
 static bool ends_field(char c, char delimiter)
 {
     return c == delimiter || c == '\n' || c == '\r';
@@ -70,4 +79,85 @@ void csv_add_text(struct buffer *out, const char *text)
         buffer_add_char(out, *text);
     }
     buffer_add_text(out, quoted ? "\"" : "");
+}
+
+static size_t count_filled(const struct csv_row *row)
+{
+    size_t filled = 0;
+    for (size_t c = 0; c < row->count; c++)
+        filled += csv_value(row, c)[0] != '\0';
+    return filled;
+}
+
+/* The headings are the fullest of the first rows, under whichever delimiter makes that fullest. */
+static int find_headings(struct csv_file *file, struct error *err)
+{
+    size_t best = 1;
+    struct error broken = {0};
+    error_usage(err, "it has no row of headings");
+    for (const char *delimiter = ",;\t|"; *delimiter; delimiter++) {
+        AUTO_CSV struct csv csv = {0};
+        struct error failure = {0};
+        csv_parse(buffer_view(&file->text), *delimiter, &csv, &failure);
+        size_t before = best;
+        for (size_t r = 0; r < MIN(csv.count, CSV_MAX_ROWS_ABOVE); r++) {
+            if (count_filled(&csv.rows[r]) > best) {
+                best = count_filled(&csv.rows[r]);
+                file->header = r;
+            }
+        }
+        if (best > before) {
+            csv_free(&file->csv);
+            file->csv = csv;
+            csv = (struct csv){0};
+            broken = failure;
+        }
+    }
+    if (broken.kind)
+        *err = broken;
+    return best > 1 && !broken.kind ? 0 : -1;
+}
+
+int csv_file_load(const char *path, struct csv_file *file, struct error *err)
+{
+    const char *encoding;
+    file->path = path;
+    if (file_read(AT_FDCWD, path, MAX_SIZE, &file->text, err) < 0)
+        return error_as(err, ERROR_USAGE);
+    if (bytes_start_with(buffer_view(&file->text), "PK\3\4"))
+        return error_usage(err, "%s is a workbook; save it as CSV", path);
+    file->marked = bytes_start_with(buffer_view(&file->text), "\xEF\xBB\xBF");
+    if (encoding_to_utf8(&file->text, &encoding, err) < 0 || find_headings(file, err) < 0)
+        return error_wrap(err, "cannot read %s", path);
+    if (encoding && !starts_with(encoding, "UTF"))
+        log_info(path, "it is not UTF-8, and was read as %s", encoding);
+    return 0;
+}
+
+void csv_file_free(struct csv_file *file)
+{
+    csv_free(&file->csv);
+    buffer_free(&file->text);
+}
+
+size_t csv_column(const struct csv_file *file, const char *headings)
+{
+    const struct csv_row *row = csv_headings(file);
+    for (struct bytes rest = bytes_of(headings), one; bytes_split(&rest, '|', &one);) {
+        AUTO_FREE char *heading = bytes_dup(one);
+        for (size_t c = 0; c < row->count; c++)
+            if (same_words(csv_value(row, c), heading))
+                return c;
+    }
+    return CSV_NO_COLUMN;
+}
+
+double csv_number(const char *text)
+{
+    AUTO_FREE char *copy = xstrdup(text);
+    char *comma = strchr(copy, '.') ? NULL : strchr(copy, ','), *end;
+    if (comma)
+        *comma = '.';
+    double number = strtod(copy, &end);
+    return end > copy && !*end && isfinite(number) ? number : NAN;
 }

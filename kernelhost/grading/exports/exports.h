@@ -17,5 +17,5 @@ void export_gradescope(struct buffer *out, const struct result *result);
  * In lms.c: the worksheet with its grades filled in and every other byte as it was. With `scale`,
  * scores are converted to the worksheet's maximum. Logs who could not be placed.
  */
-int export_lms_file(struct buffer *out, const struct lms_file *sheet,
+int export_lms_file(struct buffer *out, const struct lms_file *file,
                     const struct student_list *students, bool scale, struct error *err);

@@ -2,6 +2,7 @@
 #include <strings.h>
 
 #include "base/log.h"
+#include "kernelhost/grading/course/words.h"
 #include "kernelhost/grading/exports/exports.h"
 
 #define MAX_NAMED 10 /* in one warning */
@@ -24,7 +25,7 @@ struct claim {
 };
 
 struct filling {
-    const struct lms_file *sheet;
+    const struct lms_file *file;
     struct claim *claims; /* for each row */
     struct strings unplaced;
 };
@@ -70,13 +71,13 @@ static enum row_match compare_name(const char *value, const struct result *resul
     return like ? LIKE_IN_NAME : UNLIKE;
 }
 
-static enum row_match compare_row(const struct lms_file *sheet, const struct csv_row *row,
+static enum row_match compare_row(const struct lms_file *file, const struct csv_row *row,
                                   const struct result *result)
 {
     enum row_match by_id = UNLIKE, by_name = UNLIKE;
     AUTO_BUFFER struct buffer name = {0};
-    for (size_t c = 0; c < sheet->csv.rows[sheet->header].count; c++) {
-        enum column_kind kind = sheet->kinds[c];
+    for (size_t c = 0; c < csv_headings(&file->table)->count; c++) {
+        enum column_kind kind = file->kinds[c];
         const char *value = csv_value(row, c);
         enum row_match id =
             kind == COLUMN_ID || kind == COLUMN_UNKNOWN ? compare_id(value, result) : UNLIKE;
@@ -93,11 +94,11 @@ static enum row_match compare_row(const struct lms_file *sheet, const struct csv
 static void place(void *context, const struct result *result)
 {
     struct filling *filling = context;
-    const struct lms_file *sheet = filling->sheet;
+    const struct lms_file *file = filling->file;
     enum row_match best = UNLIKE;
     size_t row = 0, rows = 0;
-    for (size_t r = sheet->header + 1; r < sheet->csv.count; r++) {
-        enum row_match match = compare_row(sheet, &sheet->csv.rows[r], result);
+    for (size_t r = file->table.header + 1; r < file->table.csv.count; r++) {
+        enum row_match match = compare_row(file, &file->table.csv.rows[r], result);
         rows = match > best ? 1 : rows + (match == best);
         row = match > best ? r : row;
         best = MAX(best, match);
@@ -119,42 +120,43 @@ static void place(void *context, const struct result *result)
         strings_add(&filling->unplaced, result->student);
 }
 
-static void add_score(struct buffer *out, const struct lms_file *sheet, double score)
+static void add_score(struct buffer *out, const struct lms_file *file, double score)
 {
     struct number number = points_text(score);
-    char *point = sheet->decimal_comma ? strchr(number.text, '.') : NULL;
+    char *point = file->decimal_comma ? strchr(number.text, '.') : NULL;
     if (point)
         *point = ',';
-    buffer_printf(out, point && sheet->csv.delimiter == ',' ? "\"%s\"" : "%s", number.text);
+    buffer_printf(out, point && file->table.csv.delimiter == ',' ? "\"%s\"" : "%s", number.text);
 }
 
 /* Returns how many grades were written. Canvas's EX, for excused, is the teacher's and stays. */
 static size_t fill(struct buffer *out, const struct filling *filling, double factor)
 {
-    const struct lms_file *sheet = filling->sheet;
-    struct bytes rest = buffer_view(&sheet->text);
+    const struct lms_file *file = filling->file;
+    struct bytes rest = buffer_view(&file->table.text);
     size_t filled = 0, partial = 0;
-    buffer_add_text(out, sheet->marked ? "\xEF\xBB\xBF" : "");
-    for (size_t r = 0; r < sheet->csv.count; r++) {
-        const struct csv_row *row = &sheet->csv.rows[r];
+    buffer_add_text(out, file->table.marked ? "\xEF\xBB\xBF" : "");
+    for (size_t r = 0; r < file->table.csv.count; r++) {
+        const struct csv_row *row = &file->table.csv.rows[r];
         const struct claim *claim = &filling->claims[r];
         if (!claim->student || claim->contested || isnan(claim->score) ||
-            equals(csv_value(row, sheet->grade), "EX"))
+            equals(csv_value(row, file->grade), "EX"))
             continue;
-        bool short_row = sheet->grade >= row->count;
-        struct bytes old = row->fields[MIN(sheet->grade, row->count - 1)].raw;
+        bool short_row = file->grade >= row->count;
+        struct bytes old = row->fields[MIN(file->grade, row->count - 1)].raw;
         size_t start = (size_t)(old.data - rest.data);
         buffer_add_bytes(out, bytes_first(rest, start + (short_row ? old.size : 0)));
-        for (size_t c = row->count; c <= sheet->grade; c++)
-            buffer_add_char(out, sheet->csv.delimiter);
-        add_score(out, sheet, claim->score * factor);
+        for (size_t c = row->count; c <= file->grade; c++)
+            buffer_add_char(out, file->table.csv.delimiter);
+        add_score(out, file, claim->score * factor);
         rest = bytes_after(rest, start + old.size);
         filled++;
         partial += claim->partial;
     }
     buffer_add_bytes(out, rest);
     if (partial)
-        log_warning(sheet->path, "%zu of the grades still lack marks to be given by hand", partial);
+        log_warning(file->table.path, "%zu of the grades still lack marks to be given by hand",
+                    partial);
     return filled;
 }
 
@@ -165,36 +167,36 @@ static void warn_of_unplaced(const struct filling *filling)
         strings_add(&first, filling->unplaced.items[i]);
     AUTO_FREE char *names = strings_join(&first, ", ");
     if (first.count)
-        log_warning(filling->sheet->path,
+        log_warning(filling->file->table.path,
                     "no row, or more than one, has the id, address or name of %s%s; enter those "
                     "grades by hand",
                     names, filling->unplaced.count > first.count ? " and others" : "");
 }
 
-int export_lms_file(struct buffer *out, const struct lms_file *sheet,
+int export_lms_file(struct buffer *out, const struct lms_file *file,
                     const struct student_list *students, bool scale, struct error *err)
 {
     double maximum = assignment_points(students->assignment, false);
-    if (scale && (isnan(sheet->maximum) || !maximum))
+    if (scale && (isnan(file->maximum) || !maximum))
         return error_usage(err,
                            "%s states no maximum to scale the scores to, in a \"Points Possible\" "
                            "row or a \"Maximum Grade\" column; leave out --lms-scale",
-                           sheet->path);
-    if (!scale && fabs(sheet->maximum - maximum) > 1e-6)
-        log_warning(sheet->path,
+                           file->table.path);
+    if (!scale && fabs(file->maximum - maximum) > 1e-6)
+        log_warning(file->table.path,
                     "its grades are out of %s and ours out of %s; --lms-scale converts",
-                    points_text(sheet->maximum).text, points_text(maximum).text);
+                    points_text(file->maximum).text, points_text(maximum).text);
 
-    AUTO_FREE struct claim *claims = xcalloc(sheet->csv.count, sizeof(*claims));
-    struct filling filling = {sheet, claims};
+    AUTO_FREE struct claim *claims = xcalloc(file->table.csv.count, sizeof(*claims));
+    struct filling filling = {file, claims};
     int status = student_list_visit(students, place, &filling, err);
     if (status == 0) {
-        size_t filled = fill(out, &filling, scale ? sheet->maximum / maximum : 1);
+        size_t filled = fill(out, &filling, scale ? file->maximum / maximum : 1);
         warn_of_unplaced(&filling);
         if (!filled && filling.unplaced.count)
-            status = error_usage(err, "none of the graded students is in %s", sheet->path);
+            status = error_usage(err, "none of the graded students is in %s", file->table.path);
     }
-    for (size_t r = 0; r < sheet->csv.count; r++)
+    for (size_t r = 0; r < file->table.csv.count; r++)
         free(claims[r].student);
     strings_free(&filling.unplaced);
     return status;

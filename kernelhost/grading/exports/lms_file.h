@@ -18,11 +18,7 @@ enum column_kind {
 
 /* Starts zeroed. */
 struct lms_file {
-    const char *path;
-    struct buffer text; /* converted from UTF-16, but otherwise as it was read */
-    bool marked;        /* it began with a UTF-8 byte-order mark */
-    struct csv csv;
-    size_t header;           /* the row of headings */
+    struct csv_file table;
     size_t grade;            /* the column to fill in */
     enum column_kind *kinds; /* for each heading */
     double maximum;          /* that the file states for the grade, or NAN */
@@ -33,8 +29,5 @@ struct lms_file {
 
 /* `column` is a heading, or NULL to look for the assignment's name and for Moodle's "Grade". */
 int lms_file_load(const char *path, const char *assignment, const char *column,
-                  struct lms_file *sheet, struct error *err);
-void lms_file_free(struct lms_file *sheet);
-
-/* Equal but for case, spaces and punctuation: "Problem Set 1" and "problem_set1". */
-bool same_words(const char *a, const char *b);
+                  struct lms_file *file, struct error *err);
+void lms_file_free(struct lms_file *file);

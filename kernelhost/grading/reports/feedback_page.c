@@ -81,6 +81,15 @@ static void add_cell(struct buffer *out, const struct notebook_result *sheet,
 void feedback_page(struct buffer *out, const struct result *result,
                    const struct notebook_result *sheet, struct notebook *notebook)
 {
+    if (notebook)
+        redact(notebook, sheet->master);
+    student_page(out, result, sheet, notebook, NULL);
+}
+
+void student_page(struct buffer *out, const struct result *result,
+                  const struct notebook_result *sheet, const struct notebook *notebook,
+                  UNUSED json_t *pictures)
+{
     struct totals totals = sheet_totals(sheet);
     bool scored = sheet->state != SHEET_NOT_GRADED || result_has_score(result);
     AUTO_FREE char *title = xasprintf("%s: feedback for %s", sheet->master->name, result->student);
@@ -97,7 +106,6 @@ void feedback_page(struct buffer *out, const struct result *result,
 
     if (notebook && scored) {
         AUTO_FREE char *language = notebook_language(sheet->master->notebook);
-        redact(notebook, sheet->master);
         markup(out, "<hr>\n");
         for (size_t i = 0; i < notebook->count; i++)
             add_cell(out, sheet, notebook->cells[i], language);

@@ -5,7 +5,10 @@
 
 #define PAGES_STYLE "kernelhost/grading/reports/pages.css"
 
-/* For the student. Redacts the notebook, which is NULL if it did not run. */
+/* For the student. The notebook has been redacted, and is NULL if it did not run. */
+void student_page(struct buffer *out, const struct result *result,
+                  const struct notebook_result *sheet, const struct notebook *notebook,
+                  json_t *pictures);
 void feedback_page(struct buffer *out, const struct result *result,
                    const struct notebook_result *sheet, struct notebook *notebook);
 

@@ -152,18 +152,19 @@ static int write_class_page(const struct student_list *students, const struct re
     return course_write(course, folder, name, buffer_view(&page), err);
 }
 
-static void print_closing(const struct report_choices *choices, const struct grading *grading,
-                          const struct summary *summary, size_t submissions)
+static void print_closing(const struct report_choices *choices, const struct run_report *run,
+                          const struct summary *summary)
 {
-    const struct assignment *assignment = grading->assignment;
+    size_t submissions = (run->chosen->count ? run->chosen : run->submitters)->count;
+    const struct assignment *assignment = run->assignment;
     const size_t *statuses = summary->statuses;
     printf("\n%zu graded (%zu to review), %zu not graded",
            statuses[GRADE_STATUS_GRADED] + statuses[GRADE_STATUS_NEEDS_REVIEW],
            statuses[GRADE_STATUS_NEEDS_REVIEW], statuses[GRADE_STATUS_NOT_GRADED]);
     if (statuses[GRADE_STATUS_NOT_SUBMITTED])
         printf(", %zu not submitted", statuses[GRADE_STATUS_NOT_SUBMITTED]);
-    if (grading->graded < submissions)
-        printf("; %zu unchanged since the last run", submissions - grading->graded);
+    if (run->graded < submissions)
+        printf("; %zu unchanged since the last run", submissions - run->graded);
     printf(".\n");
     if (summary->awaiting)
         printf(
@@ -178,25 +179,21 @@ static void print_closing(const struct report_choices *choices, const struct gra
     }
 }
 
-int reports_write(const struct reports *reports, const struct grading *grading,
-                  const struct strings *submitters, const struct strings *chosen, struct error *err)
+int reports_write(const struct reports *reports, const struct run_report *run, struct error *err)
 {
     const struct report_choices *choices = reports->choices;
-    AUTO_STRINGS struct strings everyone = {0};
-    strings_extend(&everyone, submitters);
-    struct student_list students = {grading->assignment, &everyone, submitters};
-    if (gradebook_add_roster(grading->assignment, &everyone, err) < 0 ||
-        write_class_page(&students, grading->solution, err) < 0)
+    struct student_list students = {run->assignment, run->everyone, run->submitters};
+    if (write_class_page(&students, run->solution, err) < 0)
         return -1;
 
-    students.students = chosen->count ? chosen : &everyone;
-    struct summary summary = {.questions = chosen->count > 0};
+    students.students = run->chosen->count ? run->chosen : run->everyone;
+    struct summary summary = {.questions = run->chosen->count > 0};
     bool quiet = choices->json || is_standard_output(choices->csv) ||
                  is_standard_output(choices->lms_output);
     if (write_exports(reports, &students, err) < 0 ||
         summary_print(&summary, &students, quiet, err) < 0)
         return -1;
     if (!quiet)
-        print_closing(choices, grading, &summary, (chosen->count ? chosen : submitters)->count);
+        print_closing(choices, run, &summary);
     return (int)summary.statuses[GRADE_STATUS_NOT_GRADED];
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "kernelhost/grading/exports/exports.h"
-#include "kernelhost/grading/grading.h"
 
 /* Each path may be NULL. */
 struct report_choices {
@@ -26,10 +25,19 @@ int reports_prepare(struct reports *reports, const struct assignment *assignment
                     struct error *err);
 void reports_free(struct reports *reports);
 
+/* What a run has to report on. The lists are of students' ids. */
+struct run_report {
+    const struct assignment *assignment;
+    const struct result *solution;    /* NULL without one */
+    const struct strings *submitters; /* who handed something in */
+    const struct strings *everyone;
+    const struct strings *chosen; /* with --student */
+    size_t graded;                /* in this run, as opposed to found unchanged */
+    struct strings changes;       /* a line for each score that the run changed */
+};
+
 /*
- * The class page covers everyone; the rest covers the `chosen` students, if any were. Returns how
+ * The class page covers everyone; the rest covers the chosen students, if any were. Returns how
  * many of those it covers could not be graded.
  */
-int reports_write(const struct reports *reports, const struct grading *grading,
-                  const struct strings *submitters, const struct strings *chosen,
-                  struct error *err);
+int reports_write(const struct reports *reports, const struct run_report *run, struct error *err);
