@@ -1,0 +1,15 @@
+"""Charts and tables as data, with the newest matplotlib, pandas, seaborn and polars."""
+
+import sys
+
+from support.rich_data import check_generated_frames
+from support.server import Server
+
+
+def test_charts_and_tables_give_the_source_data(me):
+    server = Server(me, "--python", sys.executable)
+    check_generated_frames(server, "s")
+    code = "import polars as pl; pl.DataFrame({'a': [1.5, None], 'id': [2**60 + 1, 1]})"
+    (shown,) = server.execute("s", code, rich=True)["results"]
+    rows = shown["application/vnd.kernelhost.table+json"]["rows"]
+    assert rows == [[1.5, str(2**60 + 1)], [None, 1]]
