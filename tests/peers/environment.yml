@@ -11,6 +11,8 @@ dependencies:
   - nbgrader=0.9
   - papermill
   - mcp
+  - openai-agents
+  - dill
   - websocket-client
   - psutil
   - uv
