@@ -102,14 +102,30 @@ static char *locate(const char *name, struct error *err)
     return NULL;
 }
 
-static char *fill_resource_dir(const char *word, const char *folder)
+/* Jupyter's own sys.prefix is not known here. The spec's is the same wherever it makes sense. */
+static char *prefix_of(const char *folder)
 {
-    static const char PLACEHOLDER[] = "{resource_dir}";
+    AUTO_FREE char *user = kernelspec_user_data();
+    const char *share = strstr(folder, "/share/jupyter/kernels/");
+    if (share && !path_within(folder, user))
+        return xstrndup(folder, (size_t)(share - folder));
+    return xstrdup(variable("VIRTUAL_ENV") ?: variable("CONDA_PREFIX") ?: "/usr");
+}
+
+static char *fill(const char *word, const char *placeholder, const char *value)
+{
     struct buffer filled = {0};
-    for (const char *at; (at = strstr(word, PLACEHOLDER)); word = at + strlen(PLACEHOLDER))
-        buffer_printf(&filled, "%.*s%s", (int)(at - word), word, folder);
+    for (const char *at; (at = strstr(word, placeholder)); word = at + strlen(placeholder))
+        buffer_printf(&filled, "%.*s%s", (int)(at - word), word, value);
     buffer_add_text(&filled, word);
     return buffer_take(&filled);
+}
+
+static char *fill_placeholders(const char *word, const char *folder)
+{
+    AUTO_FREE char *prefix = prefix_of(folder);
+    AUTO_FREE char *half = fill(word, "{prefix}", prefix);
+    return fill(half, "{resource_dir}", folder);
 }
 
 static int read_fields(json_t *root, struct kernelspec *spec, struct error *err)
@@ -119,7 +135,7 @@ static int read_fields(json_t *root, struct kernelspec *spec, struct error *err)
     json_t *item, *argv = json_object_get(root, "argv");
     json_array_foreach (argv, index, item)
         if (json_is_string(item))
-            strings_adopt(&spec->argv, fill_resource_dir(json_string_value(item), spec->folder));
+            strings_adopt(&spec->argv, fill_placeholders(json_string_value(item), spec->folder));
     if (!spec->argv.count || spec->argv.count != json_array_size(argv))
         return error_usage(err, "\"argv\" must be a list of strings");
     json_object_foreach (json_object_get(root, "env"), key, item) {

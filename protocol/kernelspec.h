@@ -9,7 +9,7 @@ struct kernelspec {
     char *folder; /* absolute */
     char *display_name;
     char *language;
-    struct strings argv;        /* never empty; {resource_dir} is filled in, the rest is not */
+    struct strings argv;        /* never empty; {resource_dir} and {prefix} are filled in */
     struct strings environment; /* NAME=VALUE, as written */
     bool interrupt_by_message;
     char *metadata; /* a JSON object */

@@ -28,7 +28,7 @@ struct jail {
     int lease;
     int proc; /* the jail's own /proc */
     int scratch;
-    int listener; /* a TCP socket in its network namespace, not yet bound */
+    int openings;
     int ruleset;
     int workspace; /* as the supervisor may see it; -1 unless a quota needs it scanned */
     bool workspace_is_private;

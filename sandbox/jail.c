@@ -19,6 +19,7 @@
 #include <unistd.h>
 
 #include "sandbox/child.h"
+#include "sandbox/openings.h"
 #include "sandbox/process_list.h"
 #include "sandbox/root.h"
 
@@ -47,20 +48,32 @@ void jail_plan_free(struct jail_plan *plan)
         free(plan->mounts[i].label);
         free(plan->mounts[i].source);
         free(plan->mounts[i].target);
+        strings_free(&plan->mounts[i].pinned);
     }
-    for (size_t i = 0; i < plan->file_count; i++)
+    for (size_t i = 0; i < plan->file_count; i++) {
         free(plan->files[i].path);
+        free(plan->files[i].text);
+    }
+    for (size_t i = 0; i < plan->watch_count; i++) {
+        free(plan->watches[i].folder);
+        free(plan->watches[i].note);
+    }
     free(plan->mounts);
     free(plan->files);
+    free(plan->ports);
+    free(plan->watches);
+    free(plan->home);
     free(plan->directory);
+    strings_free(&plan->hosts);
     strings_free(&plan->argv);
     strings_free(&plan->environment);
     *plan = (struct jail_plan){0};
 }
 
 /* The cgroup namespace comes last, because its root is wherever the process then is. */
-static int furnish_namespaces(int any_socket)
+static int furnish_namespaces(void)
 {
+    AUTO_CLOSE int any_socket = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
     if (ioctl(any_socket, SIOCSIFFLAGS, &loopback) < 0 ||
         sethostname(JAIL_HOSTNAME, strlen(JAIL_HOSTNAME)) < 0 || setdomainname("", 0) < 0)
@@ -77,8 +90,7 @@ static int become_init(const struct jail *jail, struct clone_request *request, s
         return -1;
     if (packet_receive(request->maker, &mapped, 1, NULL) != 1)
         return error_set(err, "the jail's maker is gone");
-    int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (listener < 0 || furnish_namespaces(listener) < 0) {
+    if (furnish_namespaces() < 0) {
         error_system(err, "cannot set up the jail's namespaces");
         return error_as(err, ERROR_MACHINE);
     }
@@ -86,10 +98,12 @@ static int become_init(const struct jail *jail, struct clone_request *request, s
     /* Capabilities survive this, since uid 0 has no meaning in the namespace. */
     struct root root;
     if (privilege_become(INMATE, err) < 0 ||
-        root_build(&root, &request->layout, jail->sandbox->landlock, err) < 0 ||
-        confine(&jail->terms, root.ruleset, err) < 0)
+        root_build(&root, &request->layout, jail->sandbox->landlock, err) < 0)
         return -1;
-    struct descriptors kept = {{root.proc, root.scratch, listener, root.ruleset},
+    int openings = jail_openings_make(request->plan, root.meminfo, err);
+    if (openings < 0 || confine(&jail->terms, root.ruleset, err) < 0)
+        return -1;
+    struct descriptors kept = {{root.proc, root.scratch, openings, root.ruleset},
                                3 + jail->terms.landlock};
     if (child_bind_to_parent(request->maker, &kept, err) < 0)
         return -1;
@@ -149,7 +163,7 @@ static int launch(struct jail *jail, struct clone_request *request, struct error
     AUTO(descriptors_close) struct descriptors kept = {0};
     if (child_await(child, &kept, err) < 0)
         return -1;
-    int *places[] = {&jail->proc, &jail->scratch, &jail->listener, &jail->ruleset};
+    int *places[] = {&jail->proc, &jail->scratch, &jail->openings, &jail->ruleset};
     for (size_t i = 0; i < MIN(kept.count, COUNT_OF(places)); i++)
         *places[i] = take_fd(&kept.fds[i]);
     return 0;
@@ -200,7 +214,7 @@ struct jail *jail_start(struct sandbox *sandbox, const struct jail_plan *plan,
     jail->quota = plan->quota;
     jail->directory = xstrdup(plan->directory ?: "/");
     jail->pidfd = jail->lease = jail->workspace = -1;
-    jail->proc = jail->scratch = jail->listener = jail->ruleset = -1;
+    jail->proc = jail->scratch = jail->openings = jail->ruleset = -1;
     set_terms(&jail->terms, sandbox, plan->quota);
 
     if (identity_lease(sandbox->ids, &jail->account, &jail->lease, err) < 0 ||
@@ -220,13 +234,18 @@ int jail_pidfd(const struct jail *jail)
     return jail->pidfd;
 }
 
+int jail_take_openings(struct jail *jail)
+{
+    return take_fd(&jail->openings);
+}
+
 int jail_listen(struct jail *jail, uint16_t port, struct error *err)
 {
-    struct sockaddr_in address = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
-    if (bind(jail->listener, (struct sockaddr *)&address, sizeof address) < 0 ||
-        listen(jail->listener, SOMAXCONN) < 0)
-        return error_system(err, "cannot listen on port %u in the jail", port);
-    return take_fd(&jail->listener);
+    AUTO(jail_openings_free) struct jail_openings openings;
+    jail_openings_receive(jail->openings, &openings);
+    if (!openings.listeners.count)
+        return error_set(err, "cannot listen on port %u in the jail", port);
+    return take_fd(&openings.listeners.fds[0]);
 }
 
 /* Version 1 has a freezer too, but what it holds cannot die, and so could outlive its maker. */
@@ -244,7 +263,7 @@ int jail_destroy(struct jail **jail)
         return 0;
     int status = self->pid > 0 ? child_end(self->pid, self->pidfd) : 0;
     int *fds[] = {&self->pidfd,     &self->proc,     &self->scratch, &self->ruleset,
-                  &self->workspace, &self->listener, &self->lease};
+                  &self->workspace, &self->openings, &self->lease};
     for (size_t i = 0; i < COUNT_OF(fds); i++)
         close_fd(fds[i]);
     cgroup_free(&self->cgroup);

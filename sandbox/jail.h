@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include <netinet/in.h>
 #include <sys/types.h>
 
 #include "base/buffer.h"
@@ -30,15 +31,31 @@ struct jail_mount {
     char *source; /* NULL for a new, empty, writable folder in scratch space */
     char *target;
     bool writable;
+    bool remove_only;  /* writable only so far that files can be deleted; that takes Landlock */
     bool is_workspace; /* counts against the disk quota; at its own path, only its growth does */
     bool is_data;      /* sockets and FIFOs in it must be unreachable */
+    bool is_home;      /* mount points that are missing in it are made */
+    struct strings pinned; /* folders in it, by relative path, that cannot be renamed or removed */
 };
 
-/* A file written into the jail's read-only root. The plan owns the path and borrows the content. */
+/* A file written into the jail's read-only root. The plan owns the path. */
 struct jail_file {
     char *path;
-    struct bytes content;
+    struct bytes content; /* borrowed */
     mode_t mode;
+    char *text; /* owned, in place of `content` */
+};
+
+/* Where the supervisor listens in the jail's network. IPv4 is mapped into IPv6. */
+struct jail_port {
+    struct in6_addr address;
+    uint16_t port;
+};
+
+/* A folder of the jail in which new files earn the user a note. The plan owns the strings. */
+struct jail_watch {
+    char *folder;
+    char *note;
 };
 
 struct jail_plan {
@@ -46,6 +63,12 @@ struct jail_plan {
     size_t mount_count;
     struct jail_file *files;
     size_t file_count;
+    struct jail_port *ports;
+    size_t port_count;
+    struct jail_watch *watches;
+    size_t watch_count;
+    struct strings hosts; /* more lines for /etc/hosts */
+    char *home;           /* NULL for JAIL_HOME */
     char *directory;
     struct strings argv; /* of PID 1, with an absolute path first */
     struct strings environment;
@@ -92,7 +115,10 @@ struct jail *jail_start(struct sandbox *sandbox, const struct jail_plan *plan,
 /* Readable once PID 1 has ended. */
 int jail_pidfd(const struct jail *jail);
 
-/* Returns a socket that listens on the jail's own 127.0.0.1, which the caller owns. Once a jail. */
+/* Returns the socket that sandbox/openings.h describes, which the caller owns. Once a jail. */
+int jail_take_openings(struct jail *jail);
+
+/* Returns the listener for the plan's first port, and closes the other openings. */
 int jail_listen(struct jail *jail, uint16_t port, struct error *err);
 
 int jail_freeze(struct jail *jail, bool frozen, struct error *err);

@@ -54,6 +54,7 @@ int landlock_grant(int ruleset, int abi, int path, enum landlock_grant grant)
     static const uint64_t RIGHTS[] = {
         [GRANT_READ] = READ_RIGHTS,
         [GRANT_WRITE_EXISTING] = WRITE_RIGHTS,
+        [GRANT_REMOVE] = LANDLOCK_ACCESS_FS_REMOVE_FILE | LANDLOCK_ACCESS_FS_REMOVE_DIR,
         [GRANT_ALL] = UINT64_MAX,
     };
     struct stat status;

@@ -9,6 +9,7 @@
 enum landlock_grant {
     GRANT_READ,
     GRANT_WRITE_EXISTING,
+    GRANT_REMOVE,
     GRANT_ALL,
 };
 

@@ -3,14 +3,13 @@
 #include <glob.h>
 #include <limits.h>
 #include <linux/openat2.h>
-#include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "sandbox/landlock.h"
+#include "sandbox/linux.h"
 #include "sandbox/mountinfo.h"
+#include "sandbox/quota_views.h"
 
 #define INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
 #define READ_ONLY (INERT | MOUNT_ATTR_RDONLY)
@@ -40,7 +39,6 @@ static const struct operation FIXTURES[] = {
     {OPERATION_SCRATCH, "/tmp", .mode = 01777, .writable = true},
     {OPERATION_SCRATCH, "/var/tmp", .mode = 01777, .writable = true},
     {OPERATION_SCRATCH, "/dev/shm", .mode = 01777, .writable = true},
-    {OPERATION_SCRATCH, JAIL_HOME, .mode = 0700, .writable = true},
     {OPERATION_TERMINALS, "/dev/pts"},
     {OPERATION_LINK, "/dev/ptmx", .content = TEXT("pts/ptmx")},
     {OPERATION_LINK, "/dev/fd", .content = TEXT("/proc/self/fd")},
@@ -48,8 +46,6 @@ static const struct operation FIXTURES[] = {
     {OPERATION_LINK, "/dev/stdout", .content = TEXT("/proc/self/fd/1")},
     {OPERATION_LINK, "/dev/stderr", .content = TEXT("/proc/self/fd/2")},
     {OPERATION_LINK, "/etc/mtab", .content = TEXT("/proc/self/mounts")},
-    {OPERATION_FILE, "/etc/hosts", .mode = 0644,
-     .content = TEXT("127.0.0.1 localhost " JAIL_HOSTNAME "\n::1 localhost\n")},
     {OPERATION_FILE, "/etc/nsswitch.conf", .mode = 0644,
      .content = TEXT("passwd: files\ngroup: files\nhosts: files\n")},
 };
@@ -82,10 +78,8 @@ static struct operation *add(struct layout *layout, struct operation operation)
 static int clone_tree(int dir, const char *path, uint64_t flags)
 {
     struct mount_attr attributes = {.attr_set = flags, .propagation = MS_PRIVATE};
-    AUTO_CLOSE int tree =
-        open_tree(dir, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH);
-    if (tree < 0 ||
-        mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &attributes, sizeof attributes) < 0)
+    AUTO_CLOSE int tree = linux_clone_mount(dir, path);
+    if (tree < 0 || linux_change_mount(tree, AT_RECURSIVE, attributes) < 0)
         return -1;
     return take_fd(&tree);
 }
@@ -108,11 +102,29 @@ static int add_host_path(struct layout *layout, const char *path, uint64_t flags
     return 0;
 }
 
-static void add_accounts(struct layout *layout, struct account user)
+static const char *home_of(const struct jail_plan *plan)
 {
-    char *users = xasprintf("user:x:%u:%u::" JAIL_HOME ":/bin/sh\n"
-                            "nobody:x:65534:65534::/:/bin/false\n",
-                            user.uid, user.gid);
+    return plan->home ?: JAIL_HOME;
+}
+
+static void add_hosts(struct layout *layout, const struct jail_plan *plan)
+{
+    AUTO_FREE char *more = strings_join(&plan->hosts, "\n");
+    char *hosts = xasprintf("127.0.0.1 localhost " JAIL_HOSTNAME "\n::1 localhost\n%s\n", more);
+    add(layout, (struct operation){OPERATION_FILE, "/etc/hosts", .text = hosts, .mode = 0644});
+}
+
+static void add_view(void *layout, const char *path, char *text, bool covers)
+{
+    add(layout, (struct operation){covers ? OPERATION_COVER : OPERATION_FILE, path, .text = text,
+                                   .mode = 0444});
+}
+
+static void add_accounts(struct layout *layout, struct account user, const char *home)
+{
+    add(layout, (struct operation){OPERATION_SCRATCH, home, .mode = 0700, .writable = true});
+    char *users = xasprintf("user:x:%u:%u::%s:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
+                            user.uid, user.gid, home);
     char *groups = xasprintf("user:x:%u:\nnogroup:x:65534:\n", user.gid);
     add(layout, (struct operation){OPERATION_FILE, "/etc/passwd", .text = users, .mode = 0644});
     add(layout, (struct operation){OPERATION_FILE, "/etc/group", .text = groups, .mode = 0644});
@@ -162,8 +174,8 @@ static bool idmap(const struct sandbox *sandbox, int tree, struct account viewer
     struct mount_attr map = {.attr_set = MOUNT_ATTR_IDMAP, .userns_fd = (uint64_t)cache->view};
 
     /* One mount beneath that cannot be idmapped fails the lot, so try the top alone as well. */
-    return mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &map, sizeof map) == 0 ||
-           mount_setattr(tree, "", AT_EMPTY_PATH, &map, sizeof map) == 0;
+    return linux_change_mount(tree, AT_RECURSIVE, map) == 0 ||
+           linux_change_mount(tree, 0, map) == 0;
 }
 
 static bool is_writable(const struct jail_mount *mount)
@@ -198,7 +210,7 @@ static bool landlock_closes_sockets(const struct sandbox *sandbox, const struct 
     for (size_t i = 0; i < plan->mount_count; i++)
         if (is_writable(&plan->mounts[i]) && path_within(target, plan->mounts[i].target))
             return false;
-    return sandbox->landlock >= LANDLOCK_ABI_SOCKETS;
+    return !path_within(target, home_of(plan)) && sandbox->landlock >= LANDLOCK_ABI_SOCKETS;
 }
 
 static int add_source(struct operation *bind, int source, const struct jail_mount *mount,
@@ -222,9 +234,11 @@ static int add_plan(struct layout *layout, const struct sandbox *sandbox,
     for (size_t i = 0; i < plan->mount_count; i++) {
         const struct jail_mount *mount = &plan->mounts[i];
         struct operation *added =
-            add(layout, (struct operation){mount->source ? OPERATION_BIND : OPERATION_SCRATCH,
-                                           mount->target, mount->label, .tree = -1, .mode = 0755,
-                                           .writable = is_writable(mount)});
+            add(layout,
+                (struct operation){mount->source ? OPERATION_BIND : OPERATION_SCRATCH,
+                                   mount->target, mount->label, .tree = -1, .mode = 0755,
+                                   .pinned = &mount->pinned, .writable = is_writable(mount),
+                                   .remove_only = mount->remove_only, .is_home = mount->is_home});
         if (!mount->source)
             continue;
         bool landlocked = landlock_closes_sockets(sandbox, plan, mount->target);
@@ -236,7 +250,8 @@ static int add_plan(struct layout *layout, const struct sandbox *sandbox,
     }
     for (size_t i = 0; i < plan->file_count; i++) {
         const struct jail_file *file = &plan->files[i];
-        add(layout, (struct operation){OPERATION_FILE, file->path, .content = file->content,
+        add(layout, (struct operation){OPERATION_FILE, file->path,
+                                       .content = file->text ? bytes_of(file->text) : file->content,
                                        .mode = file->mode});
     }
     return 0;
@@ -262,7 +277,10 @@ int layout_draw(struct layout *layout, const struct sandbox *sandbox, const stru
             return -1;
     for (size_t i = 0; i < COUNT_OF(FIXTURES); i++)
         add(layout, FIXTURES[i]);
-    add_accounts(layout, is_template ? account : (struct account){JAIL_UID, JAIL_UID});
+    add_accounts(layout, is_template ? account : (struct account){JAIL_UID, JAIL_UID},
+                 home_of(plan));
+    add_hosts(layout, plan);
+    quota_views_list(plan->quota, add_view, layout);
     if (!is_template)
         add(layout, (struct operation){OPERATION_PROC, "/proc"});
     else if (add_host_path(layout, "/proc", READ_ONLY, err) < 0)
@@ -294,8 +312,9 @@ int layout_view_workspace(const struct sandbox *sandbox, const struct jail_plan 
     if (!sandbox_is_root(sandbox) || (fstat(source, &status) == 0 && status.st_uid == viewer.uid))
         return take_fd(&source);
 
-    /* The viewer is not under seccomp, so it must not be able to write as the owner. */
-    int tree = clone_tree(source, "", READ_ONLY | MOUNT_ATTR_NOEXEC);
+    /* The viewer may have to unlock a private workspace's folders, but never a user's own. */
+    bool is_private = !same(mount->source, mount->target);
+    int tree = clone_tree(source, "", (is_private ? INERT : READ_ONLY) | MOUNT_ATTR_NOEXEC);
     if (tree < 0)
         return error_system(err, "cannot open %s to measure it", mount->source);
     idmap(sandbox, tree, viewer, &cache);

@@ -13,6 +13,7 @@ enum operation_kind {
     OPERATION_TERMINALS,
     OPERATION_LINK,
     OPERATION_FILE,
+    OPERATION_COVER, /* a file that is mounted over one of Linux's */
 };
 
 struct operation {
@@ -20,10 +21,13 @@ struct operation {
     const char *target; /* these two are borrowed */
     const char *label;
     int tree;   /* BIND: a detached mount, with its final flags */
-    char *text; /* LINK and FILE, if they own their content */
+    char *text; /* LINK, FILE and COVER, if they own their content */
     struct bytes content;
-    mode_t mode; /* SCRATCH and FILE */
+    mode_t mode;                  /* SCRATCH and FILE */
+    const struct strings *pinned; /* BIND; may be NULL */
     bool writable;
+    bool remove_only;
+    bool is_home;
     bool unmapped;     /* root could not idmap it */
     bool needs_screen; /* nothing else keeps its sockets and FIFOs out of reach */
     bool has_submounts;

@@ -3,13 +3,13 @@
 #include <inttypes.h>
 #include <linux/openat2.h>
 #include <stdio.h>
-#include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+#include <sys/statvfs.h>
 
 #include "base/file.h"
 #include "sandbox/landlock.h"
+#include "sandbox/linux.h"
+#include "sandbox/quota_views.h"
 #include "sandbox/walk.h"
 
 /* Where the new root is put together. Any folder would do: the sources are all cloned by now. */
@@ -17,39 +17,40 @@
 
 #define INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
 #define BYTES_PER_INODE (16 * KIB)
+#define UNMOUNT_LAZILY 2  /* MNT_DETACH */
 #define QUICK_SEARCH 2000 /* entries */
 #define LEAST_INODES 1024
 #define MOST_INODES (1024 * KIB)
 
 static const char *const PROC_READ_ONLY[] = {"sys", "sysrq-trigger", "irq", "bus"};
 
+static int configure(int context, const char *key, const char *value)
+{
+    int command = key ? FSCONFIG_SET_STRING : FSCONFIG_CMD_CREATE;
+    return (int)syscall(SYS_fsconfig, context, command, key, value, 0);
+}
+
 /* `options` are as mount(8) takes them. */
 static int new_filesystem(const char *type, const char *options, unsigned flags)
 {
-    AUTO_CLOSE int context = fsopen(type, FSOPEN_CLOEXEC);
-    if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "source", type, 0) < 0)
+    AUTO_CLOSE int context = (int)syscall(SYS_fsopen, type, FSOPEN_CLOEXEC);
+    if (context < 0 || configure(context, "source", type) < 0)
         return -1;
     for (struct bytes rest = bytes_of(options), option; bytes_split(&rest, ',', &option);) {
         AUTO_FREE char *key = bytes_dup(option);
         char *value = key;
         strsep(&value, "=");
-        if (fsconfig(context, FSCONFIG_SET_STRING, key, value, 0) < 0)
+        if (configure(context, key, value) < 0)
             return -1;
     }
-    if (fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+    if (configure(context, NULL, NULL) < 0)
         return -1;
-    return fsmount(context, FSMOUNT_CLOEXEC, flags);
-}
-
-static int attach(int tree, int dir, const char *path)
-{
-    return move_mount(tree, "", dir, path, MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
+    return (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, flags);
 }
 
 static int make_read_only(int mount)
 {
-    struct mount_attr attributes = {.attr_set = MOUNT_ATTR_RDONLY};
-    return mount_setattr(mount, "", AT_EMPTY_PATH, &attributes, sizeof attributes);
+    return linux_change_mount(mount, 0, (struct mount_attr){.attr_set = MOUNT_ATTR_RDONLY});
 }
 
 /* An inode costs memory that `size` does not count, so inodes have a cap of their own. */
@@ -60,7 +61,7 @@ static int stage_tmpfs(uint64_t size)
     AUTO_FREE char *bytes = size ? xasprintf("%" PRIu64, size) : xstrdup("50%");
     AUTO_FREE char *options = xasprintf("mode=755,size=%s,nr_inodes=%" PRIu64, bytes, inodes);
     AUTO_CLOSE int tmpfs = new_filesystem("tmpfs", options, INERT);
-    return tmpfs < 0 || attach(tmpfs, AT_FDCWD, STAGE) < 0 ? -1 : take_fd(&tmpfs);
+    return tmpfs < 0 || linux_attach_mount(tmpfs, AT_FDCWD, STAGE) < 0 ? -1 : take_fd(&tmpfs);
 }
 
 static bool same_filesystem(int a, int b)
@@ -69,57 +70,87 @@ static bool same_filesystem(int a, int b)
     return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_dev == second.st_dev;
 }
 
+static bool is_ours(const struct root *root, int folder)
+{
+    return same_filesystem(folder, root->top) || same_filesystem(folder, root->scratch);
+}
+
+enum place_flag {
+    PLACE_FOLLOW = 1 << 0, /* links */
+    PLACE_IN_HOME = 1 << 1,
+};
+
 /*
  * Opens a path in the new root. What is missing is made, as a `type` of S_IFDIR or S_IFREG, but
- * only in the jail's own new filesystems: never in a folder of the host's.
+ * only in the jail's own new filesystems and its home: never in another folder of the host's.
  */
-static int open_place(const struct root *root, const char *path, mode_t type, bool follow)
+static int open_place(const struct root *root, const char *path, mode_t type, unsigned flags)
 {
     struct open_how how = {
         .flags = O_PATH | O_CLOEXEC,
-        .resolve = RESOLVE_IN_ROOT | (follow ? RESOLVE_NO_MAGICLINKS : RESOLVE_NO_SYMLINKS),
+        .resolve =
+            RESOLVE_IN_ROOT | (flags & PLACE_FOLLOW ? RESOLVE_NO_MAGICLINKS : RESOLVE_NO_SYMLINKS),
     };
     int place = (int)syscall(SYS_openat2, root->top, path, &how, sizeof how);
     if (place >= 0 || errno != ENOENT)
         return place;
     AUTO_FREE char *folder = path_parent(path);
-    AUTO_CLOSE int parent = open_place(root, folder, S_IFDIR, follow);
+    AUTO_CLOSE int parent = open_place(root, folder, S_IFDIR, flags);
     if (parent < 0)
         return -1;
-    if (!same_filesystem(parent, root->top) && !same_filesystem(parent, root->scratch)) {
+    if (!(flags & PLACE_IN_HOME) && !is_ours(root, parent)) {
         errno = ENOENT;
         return -1;
     }
     const char *name = path_name(path);
-    if ((type == S_IFDIR ? mkdirat(parent, name, 0755) : mknodat(parent, name, type | 0644, 0)) < 0)
-        return -1;
-    return open_beneath(parent, name, O_PATH, 0);
+    int made =
+        type == S_IFDIR ? mkdirat(parent, name, 0755) : mknodat(parent, name, type | 0644, 0);
+
+    /* Two sessions may share a home, and start together. */
+    return made < 0 && errno != EEXIST ? -1 : open_beneath(parent, name, O_PATH, 0);
 }
 
 static int create_entry(const struct root *root, const struct operation *operation)
 {
     AUTO_FREE char *folder = path_parent(operation->target);
-    AUTO_CLOSE int parent = open_place(root, folder, S_IFDIR, false);
+    AUTO_CLOSE int parent = open_place(root, folder, S_IFDIR, 0);
     const char *name = path_name(operation->target);
     if (parent < 0)
         return -1;
 
     /* A plan that mounts one of the system's folders brings that folder's own entries. */
-    if (!same_filesystem(parent, root->top) && !same_filesystem(parent, root->scratch)) {
+    if (!is_ours(root, parent))
         return faccessat(parent, name, F_OK, AT_SYMLINK_NOFOLLOW);
-    }
     if (operation->kind == OPERATION_LINK)
         return symlinkat(operation->content.data, parent, name);
     AUTO_CLOSE int fd = open_beneath(parent, name, O_WRONLY | O_CREAT | O_TRUNC, operation->mode);
     return fd < 0 ? -1 : file_write_fd(fd, operation->content);
 }
 
-static int clone_beneath(int dir, const char *name)
+static int new_cover(struct root *root, const struct operation *operation)
 {
-    return open_tree(dir, name, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    const char *name = path_name(operation->target);
+    AUTO_CLOSE int file = open_beneath(root->covers, name, O_WRONLY | O_CREAT, operation->mode);
+    if (file < 0 || file_write_fd(file, operation->content) < 0)
+        return -1;
+    if (same(operation->target, MEMINFO_PATH))
+        root->meminfo = take_fd(&file);
+    AUTO_CLOSE int cover = linux_clone_mount(root->covers, name);
+    return cover < 0 || make_read_only(cover) < 0 ? -1 : take_fd(&cover);
 }
 
-static int open_tree_for(const struct root *root, const struct operation *operation)
+/* A user namespace gets a new /proc only with the same handling of access times as the old. */
+static unsigned host_proc_atime(void)
+{
+    struct statvfs proc = {.f_flag = ST_RELATIME};
+    statvfs("/proc", &proc);
+    unsigned files = proc.f_flag & ST_NOATIME    ? MOUNT_ATTR_NOATIME
+                     : proc.f_flag & ST_RELATIME ? MOUNT_ATTR_RELATIME
+                                                 : MOUNT_ATTR_STRICTATIME;
+    return files | (proc.f_flag & ST_NODIRATIME ? MOUNT_ATTR_NODIRATIME : 0);
+}
+
+static int open_tree_for(struct root *root, const struct operation *operation)
 {
     char name[32];
     switch (operation->kind) {
@@ -127,9 +158,11 @@ static int open_tree_for(const struct root *root, const struct operation *operat
         snprintf(name, sizeof name, "%zu", operation->order);
         if (mkdirat(root->scratch, name, operation->mode) < 0)
             return -1;
-        return clone_beneath(root->scratch, name);
+        return linux_clone_mount(root->scratch, name);
+    case OPERATION_COVER:
+        return new_cover(root, operation);
     case OPERATION_PROC:
-        return new_filesystem("proc", "", INERT | MOUNT_ATTR_NOEXEC);
+        return new_filesystem("proc", "", INERT | MOUNT_ATTR_NOEXEC | host_proc_atime());
     case OPERATION_TERMINALS:
         return new_filesystem("devpts", "mode=600,ptmxmode=666,max=32",
                               MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
@@ -141,10 +174,11 @@ static int open_tree_for(const struct root *root, const struct operation *operat
 static int protect_proc(int proc)
 {
     for (size_t i = 0; i < COUNT_OF(PROC_READ_ONLY); i++) {
-        AUTO_CLOSE int tree = clone_beneath(proc, PROC_READ_ONLY[i]);
+        AUTO_CLOSE int tree = linux_clone_mount(proc, PROC_READ_ONLY[i]);
         if (tree < 0 && errno == ENOENT)
             continue;
-        if (tree < 0 || make_read_only(tree) < 0 || attach(tree, proc, PROC_READ_ONLY[i]) < 0)
+        if (tree < 0 || make_read_only(tree) < 0 ||
+            linux_attach_mount(tree, proc, PROC_READ_ONLY[i]) < 0)
             return -1;
     }
     return 0;
@@ -185,20 +219,43 @@ static int screen(const struct root *root, const struct operation *operation, st
         AUTO_FREE char *layers = xasprintf("lowerdir=/proc/self/fd/%d:/proc/self/fd/%d/empty",
                                            operation->tree, root->scratch);
         AUTO_CLOSE int overlay = new_filesystem("overlay", layers, INERT | MOUNT_ATTR_RDONLY);
-        if (overlay >= 0 && attach(overlay, operation->tree, "") == 0)
+        if (overlay >= 0 && linux_attach_mount(overlay, operation->tree, "") == 0)
             return 0;
     }
     return search_for_special_files(operation->tree, SIZE_MAX, err);
 }
 
-/* Whether an earlier session could have left a link on the way to the target. */
-static bool is_exposed(const struct layout *layout, const struct operation *operation)
+/*
+ * Linux renames no folder that is a mount point anywhere in the namespace, even out of sight. So
+ * the folders are mounted on themselves, and then a copy of the tree as it was goes on top: in
+ * that, files still move between them as in any one filesystem.
+ */
+static int pin(int tree, const struct strings *folders)
 {
-    for (const struct operation *other = layout->operations; other < operation; other++)
-        if (other->kind == OPERATION_BIND && other->writable &&
-            path_within(operation->target, other->target))
-            return true;
-    return false;
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+                           .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
+    AUTO_CLOSE int unpinned = linux_clone_mount(tree, "");
+    for (size_t i = 0; unpinned >= 0 && i < folders->count; i++) {
+        AUTO_CLOSE int folder =
+            (int)syscall(SYS_openat2, tree, folders->items[i], &how, sizeof how);
+        AUTO_CLOSE int copy = folder < 0 ? -1 : linux_clone_mount(folder, "");
+        if (copy < 0 || linux_attach_mount(copy, folder, "") < 0)
+            return -1;
+    }
+    return unpinned < 0 ? -1 : linux_attach_mount(unpinned, tree, "");
+}
+
+/* Beneath a writable folder of the host's, an earlier session could have left a link. */
+static unsigned place_flags(const struct layout *layout, const struct operation *operation)
+{
+    bool exposed = false, in_home = false;
+    for (const struct operation *other = layout->operations; other < operation; other++) {
+        if (other->kind == OPERATION_BIND && path_within(operation->target, other->target)) {
+            exposed |= other->writable;
+            in_home = other->is_home;
+        }
+    }
+    return (exposed ? 0 : PLACE_FOLLOW) | (in_home ? PLACE_IN_HOME : 0);
 }
 
 static int mount_one(struct root *root, const struct layout *layout,
@@ -211,10 +268,10 @@ static int mount_one(struct root *root, const struct layout *layout,
         return error_as(err, ERROR_MACHINE);
     }
     AUTO_CLOSE int place = open_place(root, operation->target, status.st_mode & S_IFDIR ?: S_IFREG,
-                                      !is_exposed(layout, operation));
+                                      place_flags(layout, operation));
     if (place < 0 && errno == ELOOP)
         return error_usage(err, "%s goes through a symbolic link", operation->target);
-    if (place < 0 || attach(tree, place, "") < 0)
+    if (place < 0 || linux_attach_mount(tree, place, "") < 0)
         return error_system(err, "%s", operation->target);
     if (operation->needs_screen)
         return screen(root, operation, err);
@@ -222,9 +279,14 @@ static int mount_one(struct root *root, const struct layout *layout,
         return error_usage(err, "its filesystem has no idmapped mounts, so the session's own user "
                                 "cannot write there. Use a folder on ext4, XFS or Btrfs (in a "
                                 "container, a volume), or run kernelhost as an ordinary user");
+    if (operation->remove_only && !landlock && make_read_only(tree) < 0)
+        return error_system(err, "cannot make it read-only");
     if (operation->writable && landlock &&
-        landlock_grant(root->ruleset, landlock, tree, GRANT_ALL) < 0)
+        landlock_grant(root->ruleset, landlock, tree,
+                       operation->remove_only ? GRANT_REMOVE : GRANT_ALL) < 0)
         return error_system(err, "cannot add a Landlock rule");
+    if (operation->pinned && operation->pinned->count && pin(tree, operation->pinned) < 0)
+        return error_system(err, "cannot hold its folders in place");
     if (operation->kind == OPERATION_PROC && protect_proc(root->proc = take_fd(&tree)) < 0)
         return error_system(err, "cannot make its settings read-only");
     return 0;
@@ -244,8 +306,9 @@ static int stage(struct root *root, const struct layout *layout)
     uint64_t size = MIB;
     for (size_t i = 0; i < layout->count; i++)
         size += layout->operations[i].content.size + BYTES_PER_INODE;
-    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
-        (root->scratch = stage_tmpfs(layout->scratch_size)) < 0)
+    if (syscall(SYS_mount, NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
+        (root->scratch = stage_tmpfs(layout->scratch_size)) < 0 ||
+        (root->covers = stage_tmpfs(size)) < 0)
         return -1;
     return (root->top = stage_tmpfs(size)) < 0 ? -1 : 0;
 }
@@ -255,12 +318,12 @@ static int pivot(int top)
 {
     if (make_read_only(top) < 0 || fchdir(top) < 0 || syscall(SYS_pivot_root, ".", ".") < 0)
         return -1;
-    return umount2(".", MNT_DETACH) < 0 ? -1 : chdir("/");
+    return syscall(SYS_umount2, ".", UNMOUNT_LAZILY) < 0 ? -1 : chdir("/");
 }
 
 int root_build(struct root *root, const struct layout *layout, int landlock, struct error *err)
 {
-    *root = (struct root){-1, -1, -1, -1};
+    *root = (struct root){-1, -1, -1, -1, -1, -1};
     umask(0);
     if (stage(root, layout) < 0) {
         error_system(err, "cannot mount the jail's root");

@@ -7,6 +7,8 @@
 struct root {
     int top;
     int scratch;
+    int covers;  /* the filesystem of the files that cover Linux's */
+    int meminfo; /* the one of them that is kept up to date, or -1 */
     int proc;    /* -1 for a template */
     int ruleset; /* what Landlock should allow there, or -1 */
 };

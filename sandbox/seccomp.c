@@ -12,6 +12,11 @@
 
 #include "base/buffer.h"
 
+/* Elsewhere the guards below would look at the wrong arguments: s390x swaps those of clone. */
+#if !(defined(__x86_64__) && !defined(__ILP32__)) && !defined(__aarch64__)
+#error "kernelhost's system-call filter is written for x86-64 and aarch64 only"
+#endif
+
 /*
  * A call that is in no list gets ENOSYS, as on an older Linux, so that libraries fall back.
  * That is how clone3 and openat2 are kept out: their arguments are in memory, where seccomp cannot
@@ -39,7 +44,7 @@ static const char ALLOWED[] =
     "set_mempolicy "
     /* Processes and threads */
     "arch_prctl clone execve execveat exit exit_group fork getpgid getpgrp getpid getppid getsid "
-    "gettid personality pidfd_open prctl restart_syscall riscv_flush_icache rseq set_robust_list "
+    "gettid personality pidfd_open prctl restart_syscall rseq set_robust_list "
     "set_tid_address setpgid setsid vfork wait4 waitid "
     /* Scheduling and limits */
     "getcpu getpriority getrlimit getrusage ioprio_get ioprio_set prlimit64 "

@@ -3,20 +3,20 @@
  * then only waits, so that a SIGKILL leaves a keeper behind to clean up, and so that as root it
  * reads nothing from a client or a kernel.
  */
+#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/trim_heap.h"
 #include "kernelhost/cli/command.h"
 #include "kernelhost/privileged/single_session.h"
-#include "kernelhost/profile/user_folders.h"
+#include "kernelhost/profile/workspace.h"
 #include "kernelhost/remote/kernel.h"
 #include "protocol/frame.h"
+#include "sandbox/linux.h"
 
 struct arguments {
     const char *connection_file;
@@ -66,7 +66,7 @@ static int watch_jupyter(void)
 {
     const char *text = getenv("JPY_PARENT_PID");
     pid_t pid = text ? (pid_t)strtol(text, NULL, 10) : 0;
-    return pid > 1 ? pidfd_open(pid, 0) : -1;
+    return pid > 1 ? linux_pidfd_open(pid) : -1;
 }
 
 static void interrupt(const struct session *session)
@@ -85,11 +85,11 @@ static void interrupt(const struct session *session)
 /* Passes interrupts on until the session ends, or until we are told to end it. */
 static int attend(struct session *session, int signals)
 {
-    AUTO_CLOSE int child = pidfd_open(session->keeper, 0);
+    AUTO_CLOSE int child = linux_pidfd_open(session->keeper);
     AUTO_CLOSE int jupyter = watch_jupyter();
     struct pollfd watched[] = {{signals, POLLIN, 0}, {child, POLLIN, 0}, {jupyter, POLLIN, 0}};
     struct signalfd_siginfo caught;
-    footprint_shed();
+    malloc_trim(0);
     while (TEMP_FAILURE_RETRY(poll(watched, COUNT_OF(watched), -1)) > 0 && watched[0].revents &&
            read(signals, &caught, sizeof caught) > 0 && caught.ssi_signo == SIGINT)
         interrupt(session);

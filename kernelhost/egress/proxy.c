@@ -1,4 +1,7 @@
-/* A connection reads a head, looks up the name, connects to a checked address, then relays. */
+/*
+ * A connection reads a head, unless its listener has a fixed target. Then it looks up the name,
+ * connects to a checked address, and relays.
+ */
 #include "kernelhost/egress/proxy.h"
 
 #include <arpa/inet.h>
@@ -9,7 +12,7 @@
 #include <netinet/tcp.h>
 #include <sys/queue.h>
 
-#include "base/packet.h"
+#include "kernelhost/egress/forward.h"
 #include "kernelhost/egress/proxy_request.h"
 #include "kernelhost/egress/resolver.h"
 
@@ -25,16 +28,25 @@ struct tunnel {
     struct bufferevent *client, *server;
     struct event *lookup;
     struct endpoint target;
-    struct buffer forward;      /* empty for CONNECT */
+    bool is_plain;              /* from --allow-tcp: the client knows of no proxy */
+    struct buffer head;         /* for the server; empty for CONNECT */
     struct resolution resolved; /* only the addresses that passed the check */
     size_t tried;
     bool client_ended, server_ended; /* it will send no more */
 };
 
+struct entrance {
+    struct proxy *proxy;
+    struct evconnlistener *listener;
+    struct endpoint target; /* with no port for the HTTP proxy */
+};
+
 struct proxy {
     struct event_base *loop;
-    struct evconnlistener *listener;
-    const struct strings *rules;
+    struct entrance *entrances;
+    size_t entrance_count;
+    struct strings rules; /* of both kinds, since either lets the same bytes through */
+    char *failure;
     proxy_auditor *audit;
     void *context;
     LIST_HEAD(, tunnel) tunnels;
@@ -49,16 +61,22 @@ static void end_lookup(struct tunnel *tunnel)
     event_free(TAKE(tunnel->lookup));
 }
 
+static void set_accepting(struct proxy *proxy, bool accepting)
+{
+    for (size_t i = 0; i < proxy->entrance_count; i++)
+        (accepting ? evconnlistener_enable : evconnlistener_disable)(proxy->entrances[i].listener);
+}
+
 static void tunnel_free(struct tunnel *tunnel)
 {
     if (tunnel->proxy->count-- == MAX_CONNECTIONS)
-        evconnlistener_enable(tunnel->proxy->listener);
+        set_accepting(tunnel->proxy, true);
     LIST_REMOVE(tunnel, links);
     end_lookup(tunnel);
     bufferevent_free(tunnel->client);
     if (tunnel->server)
         bufferevent_free(tunnel->server);
-    buffer_free(&tunnel->forward);
+    buffer_free(&tunnel->head);
     free(tunnel);
 }
 
@@ -85,10 +103,16 @@ PRINTF(3, 4) static void refuse(struct tunnel *tunnel, int status, const char *f
     va_start(arguments, format);
     buffer_vprintf(&reason, format, arguments);
     va_end(arguments);
-    evbuffer_add_printf(bufferevent_get_output(tunnel->client),
-                        "HTTP/1.1 %d %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\n"
-                        "Connection: close\r\n\r\n%s\n",
-                        status, reason.data, reason.size + 1, reason.data);
+    if (tunnel->is_plain) {
+        free(tunnel->proxy->failure);
+        tunnel->proxy->failure = buffer_take(&reason);
+        end_output(tunnel->client, NULL);
+    } else {
+        evbuffer_add_printf(bufferevent_get_output(tunnel->client),
+                            "HTTP/1.1 %d %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\n"
+                            "Connection: close\r\n\r\n%s\n",
+                            status, reason.data, reason.size + 1, reason.data);
+    }
     /* Closing with a body unread would reset the connection, and lose the reason. */
     discard_input(tunnel->client, tunnel);
     bufferevent_setcb(tunnel->client, discard_input, end_output, close_on_event, tunnel);
@@ -132,9 +156,11 @@ static void on_relay_event(struct bufferevent *side, short what, void *argument)
 static void start_relay(struct tunnel *tunnel)
 {
     static const char ESTABLISHED[] = "HTTP/1.1 200 Connection established\r\n\r\n";
-    if (tunnel->forward.size)
-        bufferevent_write(tunnel->server, tunnel->forward.data, tunnel->forward.size);
-    else
+    /* A database connection may lie idle for hours, and a firewall on the way would forget it. */
+    setsockopt(bufferevent_getfd(tunnel->server), SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    if (tunnel->head.size)
+        bufferevent_write(tunnel->server, tunnel->head.data, tunnel->head.size);
+    else if (!tunnel->is_plain)
         bufferevent_write(tunnel->client, ESTABLISHED, strlen(ESTABLISHED));
     struct bufferevent *sides[] = {tunnel->client, tunnel->server};
     for (size_t i = 0; i < COUNT_OF(sides); i++) {
@@ -197,8 +223,8 @@ static void refuse_address(struct tunnel *tunnel, const struct in6_addr *address
     else
         inet_ntop(AF_INET6, address, text, sizeof text);
     AUTO_FREE char *rule = as_rule(text, tunnel->target.port);
-    refuse(tunnel, 403, "%s is at a private address; kernelhost also needs --allow-host %s",
-           tunnel->target.host, rule);
+    refuse(tunnel, 403, "%s is at a private address; kernelhost also needs --allow-%s %s",
+           tunnel->target.host, tunnel->is_plain ? "tcp" : "host", rule);
 }
 
 static void on_resolved(int socket, UNUSED short what, void *argument)
@@ -211,7 +237,7 @@ static void on_resolved(int socket, UNUSED short what, void *argument)
         found = (struct resolution){EAI_FAIL};
     end_lookup(tunnel);
     for (size_t i = 0; i < found.count; i++)
-        if (egress_allows_address(proxy->rules, &found.addresses[i], target->port))
+        if (egress_allows_address(&proxy->rules, &found.addresses[i], target->port))
             tunnel->resolved.addresses[tunnel->resolved.count++] = found.addresses[i];
     if (!found.count)
         refuse(tunnel, 502, "kernelhost cannot resolve %s: %s", target->host,
@@ -229,7 +255,7 @@ static void judge(struct tunnel *tunnel)
     struct proxy *proxy = tunnel->proxy;
     const struct endpoint *target = &tunnel->target;
     /* Before any lookup, which would itself carry data out. */
-    if (!egress_allows_endpoint(proxy->rules, target)) {
+    if (!egress_allows_endpoint(&proxy->rules, target)) {
         AUTO_FREE char *rule = as_rule(target->host, target->port);
         refuse(tunnel, 403, "%s is not allowed; kernelhost needs --allow-host %s", rule, rule);
         proxy->audit(proxy->context, target->host, target->port, false);
@@ -257,7 +283,7 @@ static void read_head(struct bufferevent *client, void *argument)
         return;
     }
     struct bytes head = {(const char *)evbuffer_pullup(input, end + 4), (size_t)end + 4};
-    bool valid = proxy_request_parse(head, &tunnel->target, &tunnel->forward);
+    bool valid = proxy_request_parse(head, &tunnel->target, &tunnel->head);
     evbuffer_drain(input, head.size);
     if (valid)
         judge(tunnel);
@@ -265,30 +291,63 @@ static void read_head(struct bufferevent *client, void *argument)
         refuse(tunnel, 400, "kernelhost's proxy takes CONNECT HOST:PORT or an http:// URL");
 }
 
-static void on_accept(struct evconnlistener *listener, int socket, UNUSED struct sockaddr *address,
-                      UNUSED int size, void *argument)
+static void on_accept(UNUSED struct evconnlistener *listener, int socket,
+                      UNUSED struct sockaddr *address, UNUSED int size, void *argument)
 {
-    struct proxy *proxy = argument;
+    const struct entrance *entrance = argument;
+    struct proxy *proxy = entrance->proxy;
     struct tunnel *tunnel = xcalloc(1, sizeof *tunnel);
     tunnel->proxy = proxy;
+    tunnel->target = entrance->target;
+    tunnel->is_plain = entrance->target.port;
     LIST_INSERT_HEAD(&proxy->tunnels, tunnel, links);
     if (++proxy->count == MAX_CONNECTIONS)
-        evconnlistener_disable(listener);
+        set_accepting(proxy, false);
     tunnel->client = bufferevent_socket_new(proxy->loop, socket, BEV_OPT_CLOSE_ON_FREE);
     bufferevent_setcb(tunnel->client, read_head, NULL, close_on_event, tunnel);
     bufferevent_set_timeouts(tunnel->client, &HEAD_TIMEOUT, NULL);
-    bufferevent_enable(tunnel->client, EV_READ);
+    if (tunnel->is_plain)
+        judge(tunnel);
+    else
+        bufferevent_enable(tunnel->client, EV_READ);
+}
+
+struct proxy *proxy_open(struct event_base *loop, struct descriptors *listeners,
+                         const struct strings *hosts, const struct strings *tcp,
+                         proxy_auditor *audit, void *context)
+{
+    struct forwards forwards;
+    forwards_list(tcp, &forwards);
+    size_t first_forward = hosts->count > 0;
+    size_t count = MIN(listeners->count, first_forward + forwards.count);
+    struct proxy *proxy = xmalloc(sizeof *proxy);
+    *proxy = (struct proxy){loop, xcalloc(count, sizeof *proxy->entrances), count, .audit = audit,
+                            .context = context};
+    strings_extend(&proxy->rules, hosts);
+    strings_extend(&proxy->rules, tcp);
+    for (size_t i = 0; i < count; i++) {
+        struct entrance *entrance = &proxy->entrances[i];
+        entrance->proxy = proxy;
+        if (i >= first_forward)
+            entrance->target = forwards.items[i - first_forward].target;
+        evutil_make_socket_nonblocking(listeners->fds[i]);
+        entrance->listener = evconnlistener_new(loop, on_accept, entrance,
+                                                LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0,
+                                                take_fd(&listeners->fds[i]));
+    }
+    return proxy;
 }
 
 struct proxy *proxy_new(struct event_base *loop, int listener, const struct strings *rules,
                         proxy_auditor *audit, void *context)
 {
-    struct proxy *proxy = xmalloc(sizeof *proxy);
-    *proxy = (struct proxy){loop, NULL, rules, audit, context};
-    evutil_make_socket_nonblocking(listener);
-    proxy->listener = evconnlistener_new(
-        loop, on_accept, proxy, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, listener);
-    return proxy;
+    return proxy_open(loop, &(struct descriptors){{listener}, 1}, rules, &(struct strings){0},
+                      audit, context);
+}
+
+char *proxy_take_failure(struct proxy *proxy)
+{
+    return TAKE(proxy->failure);
 }
 
 void proxy_free(struct proxy **pointer)
@@ -300,5 +359,9 @@ void proxy_free(struct proxy **pointer)
         next = LIST_NEXT(tunnel, links);
         tunnel_free(tunnel);
     }
-    evconnlistener_free(proxy->listener);
+    for (size_t i = 0; i < proxy->entrance_count; i++)
+        evconnlistener_free(proxy->entrances[i].listener);
+    free(proxy->entrances);
+    free(proxy->failure);
+    strings_free(&proxy->rules);
 }

@@ -1,7 +1,7 @@
 #include "kernelhost/profile/config.h"
 
+#include "base/encoding.h"
 #include "base/file.h"
-#include "base/text.h"
 #include "kernelhost/profile/option.h"
 #include "kernelhost/profile/option_values.h"
 #include "kernelhost/profile/suggest.h"
@@ -60,13 +60,12 @@ static char *locate(const struct choices *choices)
 
 json_t *config_read_json(const char *path, size_t limit, size_t flags, struct error *err)
 {
-    AUTO_BUFFER struct buffer raw = {0};
     AUTO_BUFFER struct buffer text = {0};
-    if (file_read(AT_FDCWD, path, limit, &raw, err) < 0) {
+    if (file_read(AT_FDCWD, path, limit, &text, err) < 0) {
         error_as(err, ERROR_USAGE);
         return NULL;
     }
-    if (text_from_file_bytes(&text, buffer_view(&raw), err) < 0) {
+    if (encoding_to_utf8(&text, NULL, err) < 0) {
         error_prefix(err, "%s", path);
         return NULL;
     }

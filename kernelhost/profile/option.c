@@ -11,7 +11,10 @@
 
 #define AT(member) offsetof(struct profile, member)
 
-/* defaults[USE_NONE] serves for every use that has none of its own. */
+/*
+ * defaults[USE_NONE] serves for every use that has none of its own. A layer's options are applied
+ * in this order, so a shorthand comes before the options that it stands for.
+ */
 /* clang-format off */
 const struct option OPTIONS[] = {
     {"python", "PATH", value_text, AT(python), OPTION_PROGRAM | OPTION_ENGINE,
@@ -21,6 +24,19 @@ const struct option OPTIONS[] = {
      "run an installed kernelspec instead, such as ir"},
     {"dataset", "NAME=PATH", value_dataset, AT(datasets), OPTION_LIST | OPTION_PAIRS | OPTION_PATH,
      "show a file or folder read-only at /data/NAME"},
+    {"mount", "PATH", value_mount, AT(mounts), OPTION_LIST | OPTION_PATH,
+     "show a file or folder read-only at its own path"},
+    {"everyday", NULL, value_everyday, AT(my_settings), OPTION_SWITCH,
+     "short for --project auto --home auto --my-settings", .only = FOR_USE(USE_PERSONAL)},
+    {"project", "DIR|auto|none", value_project, AT(project), OPTION_PATH | OPTION_AUTOMATIC,
+     "make the whole project writable, and start in the notebook's folder; auto is the nearest "
+     "folder above with .git, pyproject.toml or the like [none]", .only = FOR_USE(USE_PERSONAL)},
+    {"home", "DIR|auto|none", value_home, AT(home), OPTION_PATH | OPTION_AUTOMATIC,
+     "a home folder that lasts; auto keeps one for each workspace [none]",
+     .only = FOR_USE(USE_PERSONAL)},
+    {"my-settings", NULL, value_switch, AT(my_settings), OPTION_SWITCH,
+     "show your IPython start-up files and configuration, matplotlibrc and git identity, read-only",
+     .only = FOR_USE(USE_PERSONAL)},
     {"workspace", "DIR", value_folder, AT(workspace), OPTION_PATH,
      "the writable working folder [the notebook's]", .only = FOR_USE(USE_PERSONAL)},
     {"tenant-folder", "PATH", value_tenant_folder, AT(tenant_folder), OPTION_PATH,
@@ -58,11 +74,14 @@ const struct option OPTIONS[] = {
     {"secret", "NAME", value_secret, AT(secrets), OPTION_LIST,
      "pass a variable in, and redact its value in output and records"},
     {"allow-host", "HOST[:PORT]", value_host, AT(allowed_hosts), OPTION_LIST,
-     "reach this host, or *.example.org, through a proxy; there is no other network"},
+     "reach this host, or *.example.org, through an HTTP proxy"},
+    {"allow-tcp", "HOST:PORT", value_tcp, AT(allowed_tcp), OPTION_LIST,
+     "reach this host and port directly, as a database client does"},
     {"wheels", "DIR", value_folder, AT(wheels), OPTION_PATH,
      "a folder of wheels that %pip can install from"},
     {"preload", "MODULE,...", value_preload, AT(preload), OPTION_LIST | OPTION_REPLACES,
-     "what the template imports", {"numpy,pandas,matplotlib.pyplot"}},
+     "imported once for all sessions; by default also other common packages that are installed",
+     {"numpy,pandas,matplotlib.pyplot"}},
     {"prepare", "FILE.py", value_file, AT(prepare), OPTION_PATH,
      "code to run once, in a jail with the datasets; each new session starts with its variables",
      .only = FOR_USE(USE_SERVER)},
@@ -76,6 +95,8 @@ const struct option OPTIONS[] = {
      "after N failures in a row, deny cells until a restart", {"none"}},
     {"export", "GLOB", value_item, AT(exports), OPTION_LIST | OPTION_REPLACES,
      "only such files may be downloaded", .only = FOR_USE(USE_SERVER)},
+    {"expect", "FILE", value_file, AT(expect), OPTION_PATH,
+     "a JSON Schema that every value a client asks for must match", .only = FOR_USE(USE_SERVER)},
     {"seed", "N", value_seed, AT(seed), 0,
      "fix the hash seed and the seeds of random and NumPy"},
     {"pin", "DIGEST|FILE", value_text, AT(pin), OPTION_PATH,
@@ -117,7 +138,9 @@ char *option_anchor(const struct option *option, const char *text, const char *b
 {
     if (option->traits & OPTION_COMMAND)
         return shell_anchor(text, base);
-    if (starts_with(text, DIGEST_PREFIX))
+    bool is_word =
+        option->traits & OPTION_AUTOMATIC && (same(text, AUTOMATIC) || same(text, "none"));
+    if (is_word || (option->offset == AT(pin) && starts_with(text, DIGEST_PREFIX)))
         return xstrdup(text);
     bool has_slash = option->traits & OPTION_PROGRAM && strchr(text, '/');
     if (!(option->traits & OPTION_PATH) && !has_slash && !names_environment(option, text, base))
@@ -149,8 +172,23 @@ void options_set_defaults(struct profile *profile, enum profile_use use)
         profile->quota.memory = (uint64_t)sysconf(_SC_PHYS_PAGES) / 2 * (uint64_t)getpagesize();
 }
 
+/* They must be set when the kernel is executed, which is before it hears of --env. */
+static void inherit_locale(struct profile *profile, char *const *variables)
+{
+    for (; variables && *variables; variables++) {
+        AUTO_FREE char *name = xstrndup(*variables, strcspn(*variables, "="));
+        const char *equals = strchr(*variables, '=');
+        if (equals && (same(name, "TZ") || same(name, "LANG") || same(name, "LANGUAGE") ||
+                       starts_with(name, "LC_")))
+            variables_set(&profile->locale, name, equals + 1);
+    }
+}
+
 void options_derive_defaults(struct profile *profile, enum profile_use use)
 {
+    if (use == USE_PERSONAL)
+        inherit_locale(profile, environ);
+    inherit_locale(profile, profile->env.items);
     const struct quota *quota = &profile->quota;
     if (!profile->hibernate_named)
         profile->hibernate = use == USE_SERVER && !profile->secrets.count;
@@ -242,15 +280,22 @@ int options_apply(struct profile *profile, enum profile_use use, json_t *layer, 
     AUTO_FREE char *base = file ? path_parent(file) : NULL;
     const char *key;
     json_t *value;
-    json_object_foreach (layer, key, value) {
-        const struct option *option = option_find(key);
-        if (!option)
+    json_object_foreach (layer, key, value)
+        if (!option_find(key))
             return refuse_key(key, err);
-        if (profile && use != USE_PERSONAL && same(key, "workspace"))
-            return error_usage(err, "\"workspace\" cannot be set here, since each session of a "
-                                    "server or a grading run has a private one");
+    for (const struct option *option = OPTIONS; option->name; option++) {
+        if (!(value = json_object_get(layer, option->name)))
+            continue;
+        if (profile && use != USE_PERSONAL && option->only == FOR_USE(USE_PERSONAL))
+            return error_usage(err,
+                               "\"%s\" cannot be set here, since each session of a server or a "
+                               "grading run has a private workspace",
+                               option->name);
         if (apply(profile, option, value, base, err) < 0)
-            return file ? error_wrap(err, "\"%s\"", key) : error_wrap(err, "--%s", key);
+            return error_wrap(err, file ? "\"%s\"" : "--%s", option->name);
     }
+    if (profile && profile->workspace && profile->project && !same(profile->project, AUTOMATIC))
+        return error_usage(err, "--workspace and --project both name the writable folder; give "
+                                "one of them");
     return 0;
 }

@@ -7,14 +7,15 @@ struct option_value;
 
 /* How an option's values are spelled and combined. */
 enum option_trait {
-    OPTION_SWITCH = 1 << 0,   /* takes no value */
-    OPTION_LIST = 1 << 1,     /* repeatable; a later layer adds to an earlier one */
-    OPTION_REPLACES = 1 << 2, /* a list that a later layer replaces instead */
-    OPTION_PAIRS = 1 << 3,    /* a list of NAME=VALUE, which the file may give as an object */
-    OPTION_PATH = 1 << 4,     /* the value, or a pair's, is a path */
-    OPTION_PROGRAM = 1 << 5,  /* the value is a path if it has a slash, else a name to look up */
-    OPTION_ENGINE = 1 << 6,   /* chooses the kernel, so it displaces any earlier choice */
-    OPTION_COMMAND = 1 << 7,  /* the value is a shell command, whose words may be paths */
+    OPTION_SWITCH = 1 << 0,    /* takes no value */
+    OPTION_LIST = 1 << 1,      /* repeatable; a later layer adds to an earlier one */
+    OPTION_REPLACES = 1 << 2,  /* a list that a later layer replaces instead */
+    OPTION_PAIRS = 1 << 3,     /* a list of NAME=VALUE, which the file may give as an object */
+    OPTION_PATH = 1 << 4,      /* the value, or a pair's, is a path */
+    OPTION_PROGRAM = 1 << 5,   /* the value is a path if it has a slash, else a name to look up */
+    OPTION_ENGINE = 1 << 6,    /* chooses the kernel, so it displaces any earlier choice */
+    OPTION_COMMAND = 1 << 7,   /* the value is a shell command, whose words may be paths */
+    OPTION_AUTOMATIC = 1 << 8, /* the value is a path, or one of the words auto and none */
 };
 
 #define FOR_USE(use) (1U << (use))

@@ -2,11 +2,9 @@
 
 #include <ctype.h>
 #include <strings.h>
-#include <sys/stat.h>
 
-#include "base/file.h"
 #include "base/units.h"
-#include "kernelhost/egress/rules.h"
+#include "kernelhost/egress/forward.h"
 
 #define WORD "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 
@@ -62,54 +60,21 @@ int value_hibernate(const struct option_value *value, struct error *err)
     return value_switch(value, err);
 }
 
+int value_everyday(const struct option_value *value, struct error *err)
+{
+    struct profile *profile = value->profile;
+    if (value_switch(value, err) < 0)
+        return -1;
+    const char *folder = profile->my_settings ? AUTOMATIC : "none";
+    value_project(&(struct option_value){folder, profile, &profile->project}, err);
+    return value_home(&(struct option_value){folder, profile, &profile->home}, err);
+}
+
 int value_text(const struct option_value *value, UNUSED struct error *err)
 {
     free_pointer(value->field);
     *(char **)value->field = xstrdup(value->text);
     return 0;
-}
-
-static char *resolve(const char *path, struct stat *status, struct error *err)
-{
-    AUTO_FREE char *real = realpath(path, NULL);
-    if (real && stat(real, status) == 0)
-        return TAKE(real);
-    if (errno == ENOENT)
-        error_usage(err, "%s does not exist", path);
-    else
-        error_record(err, ERROR_USAGE, errno, "cannot reach %s", path);
-    return NULL;
-}
-
-static int read_path(const struct option_value *value, mode_t type, struct error *err)
-{
-    struct stat status;
-    AUTO_FREE char *real = resolve(value->text, &status, err);
-    if (!real)
-        return -1;
-    if ((status.st_mode & S_IFMT) != type)
-        return error_usage(err, "%s is not a %s", value->text, type == S_IFDIR ? "folder" : "file");
-    free_pointer(value->field);
-    *(char **)value->field = TAKE(real);
-    return 0;
-}
-
-int value_folder(const struct option_value *value, struct error *err)
-{
-    return read_path(value, S_IFDIR, err);
-}
-
-int value_file(const struct option_value *value, struct error *err)
-{
-    return read_path(value, S_IFREG, err);
-}
-
-int value_tenant_folder(const struct option_value *value, struct error *err)
-{
-    for (const char *at = value->text; (at = strchr(at, '{')); at++)
-        if (!starts_with(at, "{tenant}") && !starts_with(at, "{profile}"))
-            return error_usage(err, "only {tenant} and {profile} are replaced in %s", value->text);
-    return value_text(value, err);
 }
 
 static int read_amount(const struct option_value *value,
@@ -193,43 +158,6 @@ int value_seed(const struct option_value *value, struct error *err)
     return 0;
 }
 
-static struct dataset *dataset_named(struct profile *profile, const char *name)
-{
-    struct dataset *known = profile_dataset(profile, name);
-    if (known || profile->dataset_count == PROFILE_MAX_DATASETS)
-        return known;
-    struct dataset *added = APPEND(profile->datasets, profile->dataset_count);
-    added->name = xstrdup(name);
-    return added;
-}
-
-int value_dataset(const struct option_value *value, struct error *err)
-{
-    const char *equals = strchr(value->text, '=');
-    if (!equals || !equals[1])
-        return error_usage(err, "\"%s\" is not NAME=PATH; write it like sales=/srv/sales",
-                           value->text);
-    AUTO_FREE char *name = xstrndup(value->text, (size_t)(equals - value->text));
-    if (!name_valid(name))
-        return error_usage(err, "\"%s\" cannot name a dataset; " NAME_RULE, name);
-    struct stat status;
-    AUTO_FREE char *path = resolve(equals + 1, &status, err);
-    if (!path)
-        return error_wrap(err, "cannot mount dataset \"%s\"", name);
-    if (!S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode))
-        return error_usage(err, "cannot mount dataset \"%s\": %s is neither a file nor a folder",
-                           name, path);
-    struct dataset *dataset = dataset_named(value->profile, name);
-    if (!dataset)
-        return error_usage(err, "there can be at most %d datasets; mount a folder that holds them",
-                           PROFILE_MAX_DATASETS);
-    free(dataset->path);
-    free(dataset->named);
-    dataset->path = TAKE(path);
-    dataset->named = xstrdup(equals + 1);
-    return 0;
-}
-
 static char *variable_name(const char *text, struct error *err)
 {
     AUTO_FREE char *name = xstrndup(text, strcspn(text, "="));
@@ -284,6 +212,13 @@ int value_item(const struct option_value *value, UNUSED struct error *err)
 int value_host(const struct option_value *value, struct error *err)
 {
     return egress_check_rule(value->text, err) < 0 ? -1 : value_item(value, err);
+}
+
+int value_tcp(const struct option_value *value, struct error *err)
+{
+    if (value->profile->allowed_tcp.count == MAX_FORWARDS)
+        return error_usage(err, "it can be given at most %d times", MAX_FORWARDS);
+    return forward_check_rule(value->text, err) < 0 ? -1 : value_item(value, err);
 }
 
 int value_preload(const struct option_value *value, struct error *err)

@@ -12,14 +12,18 @@ struct option_value {
 
 typedef int value_reader(const struct option_value *value, struct error *err);
 
-value_reader value_switch, value_text, value_folder, value_file;
+value_reader value_switch, value_hibernate, value_everyday, value_text, value_item;
+
+/* Paths on the host. */
+value_reader value_folder, value_file, value_dataset, value_mount, value_project, value_home,
+    value_tenant_folder;
 
 /* Limits. Each also takes "none". */
 value_reader value_size, value_memory, value_disk, value_snapshot_disk, value_duration, value_count,
     value_cpus;
 
-value_reader value_seed, value_dataset, value_variable, value_secret, value_host, value_modules,
-    value_preload, value_item, value_hibernate, value_tenant_folder;
+value_reader value_seed, value_variable, value_secret, value_host, value_tcp, value_modules,
+    value_preload;
 
 /* A whole number in plain digits. */
 int count_parse(const char *text, uint64_t *count, struct error *err);

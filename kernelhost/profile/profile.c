@@ -12,6 +12,11 @@ void profile_free(struct profile *profile)
     free(profile->python);
     free(profile->kernel);
     free(profile->workspace);
+    free(profile->project);
+    free(profile->subfolder);
+    free(profile->home);
+    free(profile->home_target);
+    free(profile->expect);
     free(profile->tenant_folder);
     free(profile->prepare);
     free(profile->cgroup);
@@ -19,6 +24,9 @@ void profile_free(struct profile *profile)
     free(profile->wheels);
     free(profile->pin);
     free(profile->config);
+    strings_free(&profile->mounts);
+    strings_free(&profile->locale);
+    strings_free(&profile->allowed_tcp);
     strings_free(&profile->env);
     strings_free(&profile->secrets);
     strings_free(&profile->allowed_hosts);
@@ -34,6 +42,15 @@ struct dataset *profile_dataset(const struct profile *profile, const char *name)
         if (same(profile->datasets[i].name, name))
             return &profile->datasets[i];
     return NULL;
+}
+
+void profile_control_files(const struct profile *profile, struct strings *files)
+{
+    AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
+    const char *const paths[] = {program, profile->config, profile->pin, profile->wheels};
+    for (size_t i = 0; i < COUNT_OF(paths); i++)
+        if (paths[i] && *paths[i] == '/')
+            strings_add(files, paths[i]);
 }
 
 static char **find_variable(const struct strings *list, const char *name)

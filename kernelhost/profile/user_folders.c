@@ -1,10 +1,11 @@
 #include "kernelhost/profile/user_folders.h"
 
+#include <glob.h>
+#include <limits.h>
 #include <pwd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/digest.h"
 #include "base/file.h"
 #include "protocol/kernelspec.h"
 
@@ -47,6 +48,11 @@ char *place_state(void)
 char *place_cache(void)
 {
     return xdg_folder("XDG_CACHE_HOME", ".cache");
+}
+
+char *place_data(void)
+{
+    return xdg_folder("XDG_DATA_HOME", ".local/share");
 }
 
 char *place_absolute(const char *path, const char *base)
@@ -130,6 +136,7 @@ const char *place_private_within(const char *folder)
         {"kernelhost's state", place_state},
         {"kernelhost's configuration", place_config},
         {"kernelhost's configuration", system_config},
+        {"kernelhost's state", place_data},
         {"kernelhost's cache", place_cache},
         {"Jupyter's connection files", jupyter_runtime},
     };
@@ -142,39 +149,39 @@ const char *place_private_within(const char *folder)
     return NULL;
 }
 
-/* The same one each time, so that files outlive a restart. NULL if it cannot be made. */
-static char *make_stand_in(const char *folder)
+bool place_is_jails_own(const char *path)
 {
-    AUTO_FREE char *data = xdg_folder("XDG_DATA_HOME", ".local/share");
-    struct digest digest = digest_of(bytes_of(folder));
-    AUTO_FREE char *path =
-        xasprintf("%s/workspaces/%.64s-%.12s", data, same(folder, "/") ? "root" : path_name(folder),
-                  digest.text + strlen(DIGEST_PREFIX));
-    struct error ignored;
-    return file_make_folders(AT_FDCWD, path, 0700, &ignored) == 0 ? realpath(path, NULL) : NULL;
+    static const char *const WHOLLY[] = {"/dev", "/proc", "/sys", "/run/kernelhost"};
+    static const char *const AT_THE_TOP[] = {"/etc", "/tmp", "/var/tmp", "/usr", "/bin"};
+    for (size_t i = 0; i < COUNT_OF(WHOLLY); i++)
+        if (path_within(path, WHOLLY[i]) || path_within(WHOLLY[i], path))
+            return true;
+    for (size_t i = 0; i < COUNT_OF(AT_THE_TOP); i++)
+        if (path_within(AT_THE_TOP[i], path))
+            return true;
+    return false;
 }
 
-int place_workspace(const struct profile *profile, const char *unnamed,
-                    struct workspace_choice *choice, struct error *err)
+char *place_link_target(const char *path)
 {
-    *choice = (struct workspace_choice){0};
-    if (profile->workspace) {
-        choice->workspace = xstrdup(profile->workspace);
-        return 0;
-    }
-    AUTO_FREE char *folder = realpath(unnamed, NULL);
-    if (!folder)
-        return error_system(err, "cannot use %s as the workspace", unnamed);
-    const char *exposed = place_private_within(folder);
-    if (!exposed) {
-        choice->workspace = TAKE(folder);
-        return 0;
-    }
-    choice->workspace = make_stand_in(folder);
-    choice->notice = xasprintf("Working in %s would expose %s, so this session has a private "
-                               "workspace%s%s. To work beside the notebook, move it to a folder of "
-                               "its own; or name one with --workspace.",
-                               folder, exposed, choice->workspace ? ", " : " that ends with it",
-                               choice->workspace ? choice->workspace : "");
-    return 0;
+    char target[PATH_MAX];
+    ssize_t size = readlink(path, target, sizeof target - 1);
+    if (size < 0)
+        return NULL;
+    target[size] = '\0';
+    AUTO_FREE char *folder = path_parent(path);
+    return place_absolute(target, folder);
+}
+
+void paths_matching(const char *folder, const char *pattern, struct strings *paths)
+{
+    AUTO_BUFFER struct buffer whole = {0};
+    for (const char *at = folder; *at; at++)
+        buffer_printf(&whole, "%s%c", strchr("*?[\\", *at) ? "\\" : "", *at);
+    buffer_printf(&whole, "/%s", pattern);
+    glob_t matches = {0};
+    if (glob(whole.data, 0, NULL, &matches) == 0)
+        for (size_t i = 0; i < matches.gl_pathc; i++)
+            strings_add(paths, matches.gl_pathv[i]);
+    globfree(&matches);
 }

@@ -1,7 +1,5 @@
 #include "kernelhost/profile/installation/installation.h"
 
-#include <glob.h>
-#include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -19,19 +17,6 @@ bool path_is_system(const char *path)
         if (path_within(path, SYSTEM[i]))
             return true;
     return starts_with(path, "/etc/alternatives/");
-}
-
-void paths_matching(const char *folder, const char *pattern, struct strings *paths)
-{
-    AUTO_BUFFER struct buffer whole = {0};
-    for (const char *at = folder; *at; at++)
-        buffer_printf(&whole, "%s%c", strchr("*?[\\", *at) ? "\\" : "", *at);
-    buffer_printf(&whole, "/%s", pattern);
-    glob_t matches = {0};
-    if (glob(whole.data, 0, NULL, &matches) == 0)
-        for (size_t i = 0; i < matches.gl_pathc; i++)
-            strings_add(paths, matches.gl_pathv[i]);
-    globfree(&matches);
 }
 
 static bool holds(const char *folder, const char *name)
@@ -69,17 +54,6 @@ bool installation_add_prefix(struct installation *installation, const char *bin)
     return true;
 }
 
-static char *link_target(const char *path)
-{
-    char target[PATH_MAX];
-    ssize_t size = readlink(path, target, sizeof target - 1);
-    if (size < 0)
-        return NULL;
-    target[size] = '\0';
-    AUTO_FREE char *folder = path_parent(path);
-    return place_absolute(target, folder);
-}
-
 static char *script_interpreter(const char *path)
 {
     char head[256] = {0};
@@ -99,7 +73,7 @@ static void follow(struct installation *found, const char *start)
     AUTO_FREE char *path = xstrdup(start);
     for (int hops = 0; path && hops < MAX_HOPS; hops++) {
         AUTO_FREE char *bin = path_parent(path);
-        char *next = link_target(path);
+        char *next = place_link_target(path);
         bool installed = installation_add_prefix(found, bin);
         /* A link that is only a shortcut, as in ~/.local/bin, is not worth showing. */
         if (installed || !next || found->program) {

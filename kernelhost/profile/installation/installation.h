@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include "base/error.h"
-#include "base/strings.h"
+#include "kernelhost/profile/user_folders.h"
 
 /* Starts zeroed, and owns its members. */
 struct installation {
@@ -30,6 +29,3 @@ bool installation_add_prefix(struct installation *installation, const char *bin)
 
 /* Whether every jail has this path already. */
 bool path_is_system(const char *path);
-
-/* Appends the paths that match a shell pattern beneath `folder`, which is taken literally. */
-void paths_matching(const char *folder, const char *pattern, struct strings *paths);

@@ -1,7 +1,12 @@
-/* Asks a Python whose files do not tell. It runs in a jail, made by a child process. */
+/* Asks a Python what its files do not tell. It runs in a jail, made by a child process. */
 #pragma once
 
 #include "kernelhost/profile/plan/resolved_profile.h"
 
-/* Fails, with what Python said, unless the resolved profile's interpreter can find ipykernel. */
-int probe_ipykernel(const struct resolved_profile *resolved, struct error *err);
+/*
+ * Runs the interpreter with `arguments`, which end in NULL, and `input` as its standard input. Of
+ * the profile it gets the limits alone. Appends what it printed, up to 1 MiB, unless `answer` is
+ * NULL. If it fails, the error is an ERROR_USAGE with the last line of its standard error.
+ */
+int ask_python(const struct resolved_profile *resolved, const char *const *arguments,
+               struct bytes input, struct buffer *answer, struct error *err);

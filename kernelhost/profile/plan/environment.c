@@ -1,5 +1,6 @@
 #include "kernelhost/profile/plan/environment.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <sched.h>
 
@@ -39,21 +40,55 @@ static void set_path(const struct installation *installation, struct strings *en
     variables_set(environment, "PATH", path.data);
 }
 
-/* A kernelspec's ${NAME} means the jail's variable. As in Jupyter, an unknown one stays as it is.
+/* The length of the name that `text` starts with, by the rule of Python's string.Template. */
+static size_t name_length(const char *text)
+{
+    size_t length = 0;
+    while (text[length] == '_' || (length ? isalnum : isalpha)((unsigned char)text[length]))
+        length++;
+    return length;
+}
+
+/*
+ * A kernelspec's $NAME or ${NAME} means the jail's variable, or one passed with --env. As in
+ * Jupyter, $$ is a dollar sign and an unknown name stays as it is.
  */
-static void set_expanded(struct strings *environment, const char *entry)
+static void set_expanded(struct strings *environment, const struct strings *passed,
+                         const char *entry)
 {
     AUTO_FREE char *name = xstrndup(entry, strcspn(entry, "="));
     AUTO_BUFFER struct buffer value = {0};
-    for (const char *at = entry + strlen(name) + 1; *at; at++) {
-        const char *end = starts_with(at, "${") ? strchr(at, '}') : NULL;
-        AUTO_FREE char *reference = end ? xstrndup(at + 2, (size_t)(end - at - 2)) : NULL;
-        const char *known = end ? variables_get(environment, reference) : NULL;
-        buffer_add(&value, known ? known : at, known ? strlen(known) : 1);
-        if (known)
-            at = end;
+    for (const char *at = entry + strlen(name) + 1; *at;) {
+        bool braced = starts_with(at, "${");
+        const char *start = at + 1 + braced, *end = start + (*at == '$' ? name_length(start) : 0);
+        AUTO_FREE char *reference = xstrndup(start, (size_t)(end - start));
+        const char *known =
+            variables_get(passed, reference) ?: variables_get(environment, reference);
+        if (known && (!braced || *end == '}')) {
+            buffer_add_text(&value, known);
+            at = end + braced;
+        } else {
+            buffer_add_char(&value, *at);
+            at += starts_with(at, "$$") ? 2 : 1;
+        }
     }
     variables_set(environment, name, buffer_view(&value).data);
+}
+
+static void set_home(const struct profile *profile, bool is_users, struct strings *environment)
+{
+    bool is_own = is_users && profile->home_target;
+    strings_addf(environment, "HOME=%s", is_own ? profile->home_target : JAIL_HOME);
+    if (is_own && (profile->home || profile->my_settings)) {
+        strings_addf(environment, "KERNELHOST_OWN_HOME=%s", profile->home ? "lasting" : "scratch");
+        if (profile->my_settings) /* conda's git would look in its own prefix */
+            strings_add(environment, "GIT_CONFIG_SYSTEM=" JAIL_GIT_CONFIG);
+        return;
+    }
+    /* The home folder may be the workspace, which libraries must not litter. */
+    strings_add(environment, "XDG_CACHE_HOME=/var/tmp/cache");
+    strings_add(environment, "XDG_CONFIG_HOME=/var/tmp/config");
+    strings_add(environment, "IPYTHONDIR=/var/tmp/ipython");
 }
 
 /* Some clients read only the lower-case names, and others only the upper-case ones. */
@@ -86,18 +121,20 @@ static void set_packages(const struct profile *profile, const char *workspace,
 }
 
 void environment_build(const struct resolved_profile *resolved, const struct session_mounts *mounts,
-                       struct strings *environment)
+                       bool is_users, struct strings *environment)
 {
     set_path(&resolved->installation, environment);
-    strings_add(environment, "HOME=" JAIL_HOME);
+    set_home(resolved->profile, is_users, environment);
     strings_add(environment, "USER=user");
     strings_add(environment, "LOGNAME=user");
-    strings_add(environment, "LANG=C.UTF-8");
+    strings_extend(environment, &resolved->profile->locale);
+    if (!variables_get(environment, "LANG"))
+        strings_add(environment, "LANG=C.UTF-8");
     strings_addf(environment, "SHELL=/bin/%s", file_exists(AT_FDCWD, "/bin/bash") ? "bash" : "sh");
-    /* The home folder may be the workspace, which libraries must not litter. */
-    strings_add(environment, "XDG_CACHE_HOME=/var/tmp/cache");
-    strings_add(environment, "XDG_CONFIG_HOME=/var/tmp/config");
-    strings_add(environment, "IPYTHONDIR=/var/tmp/ipython");
+    if (is_users) {
+        strings_add(environment, "TMPDIR=" JAIL_TMPDIR);
+        strings_addf(environment, "KERNELHOST_WORKSPACE=%s", mounts->target);
+    }
     size_pools(mounts->quota, environment);
     if (resolved->profile->allowed_hosts.count)
         set_proxy(&resolved->profile->allowed_hosts, environment);
@@ -105,7 +142,7 @@ void environment_build(const struct resolved_profile *resolved, const struct ses
                  environment);
     strings_extend(environment, &resolved->installation.environment);
     for (size_t i = 0; i < resolved->environment.count; i++)
-        set_expanded(environment, resolved->environment.items[i]);
+        set_expanded(environment, &resolved->profile->env, resolved->environment.items[i]);
     if (resolved->profile->seeded) {
         AUTO_FREE char *seed = xasprintf("%ju", (uintmax_t)resolved->profile->seed);
         variables_set(environment, "PYTHONHASHSEED", seed);

@@ -21,7 +21,8 @@ static int try_python(struct resolved_profile *resolved, const char *program, bo
         return 0;
     if (python->python_version && !may_probe)
         return error_usage(err, "%s has no ipykernel", python->program);
-    if (probe_ipykernel(resolved, err) == 0)
+    static const char *const PROBE[] = {"-c", "import ipykernel", NULL};
+    if (ask_python(resolved, PROBE, NO_BYTES, NULL, err) == 0)
         return 0;
     if (err->kind != ERROR_USAGE)
         return -1;
@@ -136,7 +137,7 @@ struct resolved_profile *profile_resolve(const struct profile *profile, struct e
         (profile->seeded || profile->denied_imports.count))
         log_warning(NULL, "--seed and --deny-import act only on Python, and this kernel is %s",
                     resolved->display_name);
-    return pin_check(resolved, err) < 0 ? NULL : TAKE(resolved);
+    return pin_enforce(profile->pin, &resolved->installation, err) < 0 ? NULL : TAKE(resolved);
 }
 
 void resolved_profile_free(struct resolved_profile **resolved)

@@ -10,6 +10,8 @@
 
 #define GUEST_FOLDER "/run/kernelhost" /* where the guest assets are, less "guest/" */
 #define SERVER_WORKSPACE "/mnt/data"
+#define JAIL_TMPDIR "/var/tmp" /* where /tmp is watched for saves */
+#define JAIL_GIT_CONFIG "/etc/gitconfig"
 #define WHEELS_FOLDER "/wheels"
 #define PACKAGES_FOLDER ".kernelhost/packages" /* in the workspace: what %pip installs */
 
@@ -37,6 +39,7 @@ struct session_mounts {
     const char *target;    /* the workspace's path in the jail */
     struct quota quota;
     uint64_t datasets; /* bit N stands for the profile's Nth */
+    bool full;         /* the workspace is far past its quota, so files can only be deleted */
     bool forked;       /* the engine will come from a template */
 };
 

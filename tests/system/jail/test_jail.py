@@ -142,7 +142,8 @@ def test_only_the_workspace_and_scratch_space_can_be_written(site):
     mounts, workspace = site.jail.mounts(), site.jail.shell("pwd").strip()
     scratch = {"/tmp", "/var/tmp", "/dev/shm", "/home/user"}
     writable = {point for point, mount in mounts.items() if "rw" in mount["flags"]}
-    assert writable == scratch | {workspace, "/proc", "/dev/pts"}
+    other_names = {"/workspace"} if site.server else set()
+    assert writable == scratch | other_names | {workspace, "/proc", "/dev/pts"}
     for point, mount in mounts.items():
         assert "nosuid" in mount["flags"] and not mount["propagation"], point
         assert "nodev" in mount["flags"] or point.startswith("/dev/"), point
