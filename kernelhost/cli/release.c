@@ -1,8 +1,11 @@
 /* kernelhost release: makes the students' version of an assignment. */
 #include <stdio.h>
 
+#include "base/file.h"
+#include "base/log.h"
 #include "kernelhost/cli/command.h"
 #include "kernelhost/grading/gradebook/gradebook.h"
+#include "kernelhost/grading/open_assignment.h"
 
 struct arguments {
     const char *course, *assignment;
@@ -28,16 +31,65 @@ COMMAND(release) = {
     .operands = OPERANDS,
 };
 
-static int write_release(const struct assignment *assignment, struct error *err)
+/* Returns 1 if the file has solutions or hidden tests, and then appends it without them. */
+static int strip_file(const struct assignment *assignment, const char *path, struct buffer *out,
+                      struct error *err)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER struct buffer stubbed = {0};
+    if (!assignment_read_text(assignment, path, &text))
+        return 0;
+    const struct notebook *notebook = assignment->masters[0]->notebook;
+    struct stubs stubs = settings_stubs(&assignment->settings, notebook);
+    struct region solution = stubs_solution(stubs), tests = stubs_hidden_tests(stubs);
+    int solutions = region_remove(buffer_view(&text), solution, stubs_code(stubs, notebook),
+                                  &stubbed, NULL, err);
+    int hidden =
+        solutions < 0 ? -1 : region_remove(buffer_view(&stubbed), tests, NULL, out, NULL, err);
+    if (hidden < 0 || region_check_gone(buffer_view(out), solution, err) < 0 ||
+        region_check_gone(buffer_view(out), tests, err) < 0)
+        return error_wrap(err, "%s", path);
+    return solutions || hidden;
+}
+
+/* Before anything is written, so that the last release stays if this one is faulty. */
+static int check_secrets(const struct assignment *assignment, struct error *err)
+{
+    for (size_t i = 0; i < assignment->count; i++)
+        if (master_check_marks(assignment->masters[i], assignment->settings.stubs, err) < 0)
+            return error_wrap(err, "%s" IPYNB, assignment->masters[i]->name);
+    for (size_t i = 0; i < assignment->files.others.count; i++) {
+        AUTO_BUFFER struct buffer text = {0};
+        if (strip_file(assignment, assignment->files.others.items[i], &text, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int release_file(const struct assignment *assignment, int folder, const char *path,
+                        struct error *err)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    struct account owner = assignment->course->owner;
+    int stripped = strip_file(assignment, path, &text, err);
+    if (stripped <= 0)
+        return stripped < 0 ? -1 : files_copy(assignment->folder, folder, path, true, owner, err);
+    AUTO_CLOSE int fd = files_create(folder, path, owner, err);
+    if (fd < 0)
+        return -1;
+    log_info(NULL, "%s is released without its solutions and hidden tests", path);
+    return file_write_fd(fd, buffer_view(&text)) < 0 ? error_system(err, "cannot write %s", path)
+                                                     : 0;
+}
+
+static int write_release(const struct assignment *assignment, const char *path, struct error *err)
 {
     const struct course *course = assignment->course;
-    AUTO_FREE char *path = xasprintf("release/%s", assignment->name);
     AUTO_CLOSE int folder = course_make_folder(course, path, true, err);
     if (folder < 0)
         return -1;
     for (size_t i = 0; i < assignment->files.others.count; i++)
-        if (files_copy(assignment->folder, folder, assignment->files.others.items[i], true,
-                       course->owner, err) < 0)
+        if (release_file(assignment, folder, assignment->files.others.items[i], err) < 0)
             return -1;
 
     for (size_t i = 0; i < assignment->count; i++) {
@@ -59,14 +111,18 @@ static int release_main(int argc, char **argv)
         return error_report(&err);
     AUTO_ASSIGNMENT struct assignment *assignment =
         assignment_open(arguments.course, arguments.assignment, NULL, ASSIGNMENT_RELEASE, &err);
-    if (!assignment ||
+    if (!assignment)
+        return error_report(&err);
+    AUTO_FREE char *path =
+        xasprintf("%s/%s", course_stage(assignment->course, "release"), assignment->name);
+    if (check_secrets(assignment, &err) < 0 ||
         (assignment->gradebook &&
          gradebook_save_assignment(assignment, ASSIGNMENT_RELEASE, &err) < 0) ||
-        write_release(assignment, &err) < 0)
+        write_release(assignment, path, &err) < 0)
         return error_report(&err);
 
-    printf("Wrote %s/release/%s. Points: %s, of which tests give %s.\n", assignment->course->path,
-           assignment->name, points_text(assignment_points(assignment, false)).text,
+    printf("Wrote %s/%s. Points: %s, of which tests give %s.\n", assignment->course->path, path,
+           points_text(assignment_points(assignment, false)).text,
            points_text(assignment_points(assignment, true)).text);
     return 0;
 }

@@ -1,7 +1,7 @@
 #include "notebooks/nbgrader/master.h"
 
 #include "base/json_view.h"
-#include "notebooks/nbgrader/region.h"
+#include "notebooks/nbgrader/title.h"
 
 #define TEXT_STUB "YOUR ANSWER HERE"
 
@@ -21,18 +21,33 @@ static const struct {
     {"typescript", "// YOUR CODE HERE\nthrow new Error(\"Not implemented\");"},
 };
 
-static int choose_stubs(const struct notebook *notebook, struct stubs *stubs, struct error *err)
+static struct region choose_region(const char *begin, const char *end, struct region usual)
+{
+    return (struct region){begin ? begin : usual.begin, end ? end : usual.end};
+}
+
+struct region stubs_solution(struct stubs stubs)
+{
+    return choose_region(stubs.begin_solution, stubs.end_solution, REGION_SOLUTION);
+}
+
+struct region stubs_hidden_tests(struct stubs stubs)
+{
+    return choose_region(stubs.begin_tests, stubs.end_tests, REGION_HIDDEN_TESTS);
+}
+
+static struct region stubs_mark_scheme(struct stubs stubs)
+{
+    return choose_region(stubs.begin_scheme, stubs.end_scheme, REGION_MARK_SCHEME);
+}
+
+const char *stubs_code(struct stubs stubs, const struct notebook *notebook)
 {
     AUTO_FREE char *language = notebook_language(notebook);
-    for (size_t i = 0; i < COUNT_OF(CODE_STUBS) && !stubs->code; i++)
+    for (size_t i = 0; i < COUNT_OF(CODE_STUBS) && !stubs.code; i++)
         if (same(CODE_STUBS[i].language, language ? language : "python"))
-            stubs->code = CODE_STUBS[i].stub;
-    if (!stubs->text)
-        stubs->text = TEXT_STUB;
-    if (!stubs->code)
-        return error_usage(err, "there is no stub for %s; set \"code_stub\" in grading.json",
-                           language);
-    return 0;
+            stubs.code = CODE_STUBS[i].stub;
+    return stubs.code;
 }
 
 static int stub_solution(struct cell *cell, struct stubs stubs, struct error *err)
@@ -43,7 +58,7 @@ static int stub_solution(struct cell *cell, struct stubs stubs, struct error *er
     const char *stub = cell->type == CELL_CODE ? stubs.code : stubs.text;
     AUTO_BUFFER struct buffer kept = {0};
     int regions =
-        region_remove(buffer_view(&cell->source), REGION_SOLUTION, stub, &kept, NULL, err);
+        region_remove(buffer_view(&cell->source), stubs_solution(stubs), stub, &kept, NULL, err);
     if (regions < 0)
         return -1;
     if (regions && !role.solution)
@@ -53,33 +68,18 @@ static int stub_solution(struct cell *cell, struct stubs stubs, struct error *er
     return 0;
 }
 
-struct master *master_from_source(const char *name, struct notebook *notebook, struct stubs stubs,
-                                  struct error *err)
-{
-    AUTO_NOTEBOOK struct notebook *owned = notebook;
-    if (choose_stubs(notebook, &stubs, err) < 0)
-        return NULL;
-    for (size_t i = 0; i < notebook->count; i++) {
-        if (stub_solution(notebook->cells[i], stubs, err) < 0) {
-            error_wrap(err, "cell %zu", i + 1);
-            return NULL;
-        }
-    }
-    return master_new(name, TAKE(owned), err);
-}
-
-static int withhold(struct master_cell *entry, struct error *err)
+static int withhold(struct master_cell *entry, struct stubs stubs, struct error *err)
 {
     AUTO_BUFFER struct buffer visible = {0};
-    int tests = region_remove(buffer_view(&entry->cell->source), REGION_HIDDEN_TESTS, NULL,
+    int tests = region_remove(buffer_view(&entry->cell->source), stubs_hidden_tests(stubs), NULL,
                               &visible, &entry->withheld, err);
     if (tests < 0)
         return -1;
     if (tests && !entry->role.grade)
         return error_usage(err, "it has hidden tests; mark the cell as a test");
 
-    int schemes = region_remove(buffer_view(&visible), REGION_MARK_SCHEME, NULL, &entry->released,
-                                &entry->withheld, err);
+    int schemes = region_remove(buffer_view(&visible), stubs_mark_scheme(stubs), NULL,
+                                &entry->released, &entry->withheld, err);
     if (schemes < 0)
         return -1;
     if (schemes && !entry->role.task)
@@ -90,13 +90,14 @@ static int withhold(struct master_cell *entry, struct error *err)
     return 0;
 }
 
-static int adopt_cell(struct master *master, struct cell *cell, struct error *err)
+static int adopt_cell(struct master *master, struct cell *cell, struct stubs stubs,
+                      struct error *err)
 {
     struct master_cell *entry = APPEND(master->cells, master->count);
     entry->cell = cell;
     cell_clear(cell);
     cell_set(cell, "execution", NO_BYTES);
-    if (role_read(cell, &entry->role, err) < 0 || withhold(entry, err) < 0)
+    if (role_read(cell, &entry->role, err) < 0 || withhold(entry, stubs, err) < 0)
         return -1;
     if (role_is_plain(&entry->role)) {
         cell_set(cell, "nbgrader", NO_BYTES);
@@ -111,7 +112,8 @@ static int adopt_cell(struct master *master, struct cell *cell, struct error *er
     return 0;
 }
 
-struct master *master_new(const char *name, struct notebook *notebook, struct error *err)
+static struct master *adopt(const char *name, struct notebook *notebook, struct stubs stubs,
+                            struct error *err)
 {
     AUTO_MASTER struct master *master = xcalloc(1, sizeof(*master));
     master->name = xstrdup(name);
@@ -119,12 +121,37 @@ struct master *master_new(const char *name, struct notebook *notebook, struct er
     notebook_set(notebook, "celltoolbar", NO_BYTES);
     notebook_set(notebook, "widgets", NO_BYTES); /* their state is the solution's output */
     for (size_t i = 0; i < notebook->count; i++) {
-        if (adopt_cell(master, notebook->cells[i], err) < 0) {
+        if (adopt_cell(master, notebook->cells[i], stubs, err) < 0) {
             error_wrap(err, "cell %zu", i + 1);
             return NULL;
         }
     }
+    title_cells(master);
     return TAKE(master);
+}
+
+struct master *master_new(const char *name, struct notebook *notebook, struct error *err)
+{
+    return adopt(name, notebook, (struct stubs){0}, err);
+}
+
+struct master *master_from_source(const char *name, struct notebook *notebook, struct stubs stubs,
+                                  struct error *err)
+{
+    AUTO_NOTEBOOK struct notebook *owned = notebook;
+    stubs.text = stubs.text ? stubs.text : TEXT_STUB;
+    if (!(stubs.code = stubs_code(stubs, notebook))) {
+        AUTO_FREE char *language = notebook_language(notebook);
+        error_usage(err, "there is no stub for %s; set \"code_stub\" in grading.json", language);
+        return NULL;
+    }
+    for (size_t i = 0; i < notebook->count; i++) {
+        if (stub_solution(notebook->cells[i], stubs, err) < 0) {
+            error_wrap(err, "cell %zu", i + 1);
+            return NULL;
+        }
+    }
+    return adopt(name, TAKE(owned), stubs, err);
 }
 
 void master_free(struct master **variable)
@@ -135,6 +162,7 @@ void master_free(struct master **variable)
     for (size_t i = 0; i < master->count; i++) {
         buffer_free(&master->cells[i].released);
         buffer_free(&master->cells[i].withheld);
+        free(master->cells[i].title);
     }
     notebook_free(&master->notebook);
     free(master->cells);
@@ -174,6 +202,28 @@ int master_check_expanded(const struct master *master, struct error *err)
                     entry->role.id);
     }
     return 0;
+}
+
+int master_check_marks(const struct master *master, struct stubs stubs, struct error *err)
+{
+    const struct region regions[] = {stubs_solution(stubs), stubs_hidden_tests(stubs),
+                                     stubs_mark_scheme(stubs)};
+    for (size_t i = 0; i < master->count; i++)
+        for (size_t r = 0; r < COUNT_OF(regions); r++)
+            if (region_check_gone(buffer_view(&master->cells[i].released), regions[r], err) < 0)
+                return error_wrap(err, "cell %zu", i + 1);
+    return 0;
+}
+
+size_t master_public_lines(const struct master_cell *entry)
+{
+    struct bytes whole = buffer_view(&entry->cell->source), given = buffer_view(&entry->released);
+    size_t count = 0;
+    for (struct bytes ours, theirs; bytes_split(&whole, '\n', &ours) &&
+                                    bytes_split(&given, '\n', &theirs) &&
+                                    bytes_equal(ours, theirs);)
+        count++;
+    return count;
 }
 
 void master_trust_release(struct master *master, const struct master *release)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "notebooks/nbgrader/region.h"
 #include "notebooks/nbgrader/role.h"
 
 struct master_cell {
@@ -11,6 +12,7 @@ struct master_cell {
     struct role role;
     struct buffer released; /* the source as students got it */
     struct buffer withheld; /* the lines that they did not get */
+    char *title;            /* for people; NULL for a plain cell */
 };
 
 struct master {
@@ -22,11 +24,20 @@ struct master {
 
 #define AUTO_MASTER AUTO(master_free)
 
-/* What stands in for a solution. NULL takes the usual one for the notebook's language. */
+/* What marks the secrets of a source, and what stands in for a solution. NULL takes the usual. */
 struct stubs {
     const char *code;
     const char *text;
+    const char *begin_solution, *end_solution;
+    const char *begin_tests, *end_tests;
+    const char *begin_scheme, *end_scheme;
 };
+
+struct region stubs_solution(struct stubs stubs);
+struct region stubs_hidden_tests(struct stubs stubs);
+
+/* The stub for code in this notebook's language, or NULL if there is none. */
+const char *stubs_code(struct stubs stubs, const struct notebook *notebook);
 
 /* Both take the notebook, even when they fail. For master_new, it has no solutions left. */
 struct master *master_from_source(const char *name, struct notebook *notebook, struct stubs stubs,
@@ -39,6 +50,12 @@ const struct master_cell *master_find(const struct master *master, struct bytes 
 
 /* Refuses a master with AUTOTEST lines, which as plain comments would pass any answer. */
 int master_check_expanded(const struct master *master, struct error *err);
+
+/* Refuses a master whose release would have a secret in it, because a mark was mistyped. */
+int master_check_marks(const struct master *master, struct stubs stubs, struct error *err);
+
+/* How many lines students got of a cell before the first that they did not. */
+size_t master_public_lines(const struct master_cell *entry);
 
 /*
  * Takes the word of an actual release on what students were given. It differs from ours if nbgrader

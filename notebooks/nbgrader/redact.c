@@ -3,7 +3,6 @@
 #include "base/json_view.h"
 #include "base/strings.h"
 #include "base/text.h"
-#include "notebooks/nbgrader/region.h"
 
 #define MIN_SECRET 6 /* shorter lines, such as "else:", tell nothing and match everything */
 #define PLACEHOLDER "[hidden test]"
@@ -83,30 +82,35 @@ static void add_censored(struct outputs *kept, const struct output *output,
                        buffer_view(&censored));
 }
 
-/* The last line of the cell itself that IPython's traceback passes through, or 0. */
+static size_t highest_after(const char *text, const char *label)
+{
+    size_t highest = 0;
+    while ((text = strstr(text, label))) {
+        text += strlen(label);
+        size_t number = strtoul(text, NULL, 10);
+        highest = MAX(highest, number);
+    }
+    return highest;
+}
+
+/* The last line of the cell itself that IPython's traceback or the referee's names, or 0. */
 static size_t failing_line(const struct cell *cell, const struct output *error)
 {
     AUTO_BUFFER struct buffer text = {0};
     AUTO_FREE char *frame = xasprintf("[%ld], line ", cell->execution_count);
     flatten(&text, error);
-    size_t last = 0;
-    for (const char *at = buffer_view(&text).data; (at = strstr(at, frame));) {
-        at += strlen(frame);
-        size_t line = strtoul(at, NULL, 10);
-        last = MAX(last, line);
-    }
-    return last;
+    size_t by_referee = highest_after(buffer_view(&text).data, "The test, line ");
+    return by_referee ? by_referee : highest_after(buffer_view(&text).data, frame);
 }
 
 /* An error from before the first hidden line owes nothing to the hidden ones, so it is told. */
 static void keep_visible_failure(struct outputs *kept, const struct cell *cell,
                                  const struct master_cell *entry)
 {
-    size_t hidden = region_first_line(buffer_view(&entry->cell->source), REGION_HIDDEN_TESTS);
     for (size_t i = 0; i < cell->outputs.count; i++) {
         const struct output *output = &cell->outputs.items[i];
         size_t line = output_is(output, "error") ? failing_line(cell, output) : 0;
-        if (!line || line >= hidden)
+        if (!line || line > master_public_lines(entry))
             continue;
         AUTO_FREE char *name = scan_dup(output_field(output, "ename"));
         AUTO_BUFFER struct buffer message = {0};
@@ -120,6 +124,15 @@ static void replace_outputs(struct cell *cell, struct outputs outputs)
 {
     outputs_clear(&cell->outputs);
     cell->outputs = outputs;
+}
+
+void redact_mark_schemes(struct notebook *notebook, const struct master *master)
+{
+    for (size_t i = 0; i < notebook->count; i++) {
+        const struct master_cell *entry = master_find(master, role_claimed_id(notebook->cells[i]));
+        if (entry && entry->role.task)
+            cell_set_source(notebook->cells[i], buffer_view(&entry->released));
+    }
 }
 
 void redact(struct notebook *notebook, const struct master *master)

@@ -8,3 +8,6 @@
 #include "notebooks/nbgrader/master.h"
 
 void redact(struct notebook *notebook, const struct master *master);
+
+/* For when the tests are to be revealed. */
+void redact_mark_schemes(struct notebook *notebook, const struct master *master);

@@ -1,10 +1,11 @@
 #include "notebooks/nbgrader/region.h"
 
-static bool has_mark(struct bytes line, const char *edge, const char *name)
-{
-    AUTO_FREE char *mark = xasprintf("%s %s", edge, name);
-    return bytes_contain(line, mark);
-}
+#include <ctype.h>
+
+#include "base/text.h"
+
+#define MAX_MARK 80        /* a longer line is a sentence */
+#define LETTERS_PER_SLIP 6 /* so "BEGIN SOLUTION" may have two */
 
 static void add_line(struct buffer *out, struct bytes indent, struct bytes line)
 {
@@ -20,7 +21,15 @@ static void add_stub(struct buffer *out, struct bytes opening, const char *stub)
         add_line(out, indent, line);
 }
 
-int region_remove(struct bytes source, const char *name, const char *stub, struct buffer *kept,
+static bool next_mark_is_end(struct bytes rest, struct region region)
+{
+    for (struct bytes line; bytes_split(&rest, '\n', &line) && !bytes_contain(line, region.begin);)
+        if (bytes_contain(line, region.end))
+            return true;
+    return false;
+}
+
+int region_remove(struct bytes source, struct region region, const char *stub, struct buffer *kept,
                   struct buffer *removed, struct error *err)
 {
     /* With a newline after every line, an empty last one counts, and checksums match nbgrader's. */
@@ -31,33 +40,60 @@ int region_remove(struct bytes source, const char *name, const char *stub, struc
     int count = 0;
     bool inside = false;
     for (struct bytes rest = buffer_view(&lines), line; bytes_split(&rest, '\n', &line);) {
-        if (has_mark(line, "BEGIN", name)) {
+        if (bytes_contain(line, region.begin)) {
             if (inside)
-                return error_usage(err, "BEGIN %s comes twice with no END %s between", name, name);
+                return error_usage(err, "%s comes twice with no %s between", region.begin,
+                                   region.end);
             inside = true;
             count++;
             add_stub(kept, line, stub);
-        } else if (has_mark(line, "END", name)) {
-            /* A misspelled BEGIN would otherwise publish the region. */
+        } else if (bytes_contain(line, region.end)) {
+            /* In both cases a misspelled BEGIN would otherwise publish what follows it. */
             if (!inside)
-                return error_usage(err, "END %s has no BEGIN %s before it", name, name);
-            inside = false;
+                return error_usage(err, "%s has no %s before it", region.end, region.begin);
+            inside = next_mark_is_end(rest, region);
         } else if (!inside || removed) {
             add_line(inside ? removed : kept, BYTES(""), line);
         }
     }
     if (inside)
-        return error_usage(err, "BEGIN %s has no END %s after it", name, name);
+        return error_usage(err, "%s has no %s after it", region.begin, region.end);
     if (kept->size > start)
         buffer_truncate(kept, kept->size - 1);
     return count;
 }
 
-size_t region_first_line(struct bytes source, const char *name)
+static char *capitals(struct bytes text)
 {
-    size_t number = 1;
-    for (struct bytes line; bytes_split(&source, '\n', &line); number++)
-        if (has_mark(line, "BEGIN", name))
-            return number;
+    struct buffer letters = {0};
+    for (size_t i = 0; i < text.size; i++)
+        if (isalpha((unsigned char)text.data[i]))
+            buffer_add_char(&letters, (char)toupper((unsigned char)text.data[i]));
+    return buffer_take(&letters);
+}
+
+/* Only a line that starts as a comment or a rule does, so that code and prose are left alone. */
+static bool resembles(struct bytes line, const char *mark)
+{
+    if (!line.size || line.size > MAX_MARK || !strchr("#=%/-<;", line.data[0]))
+        return false;
+    AUTO_FREE char *typed = capitals(line);
+    AUTO_FREE char *meant = capitals(bytes_of(mark));
+    return meant[0] && text_distance(typed, meant) <= strlen(meant) / LETTERS_PER_SLIP;
+}
+
+int region_check_gone(struct bytes text, struct region region, struct error *err)
+{
+    for (struct bytes line; bytes_split(&text, '\n', &line);) {
+        line = bytes_trim(line);
+        const char *meant = resembles(line, region.begin) ? region.begin
+                            : resembles(line, region.end) ? region.end
+                                                          : NULL;
+        if (meant)
+            return error_usage(err,
+                               "\"%.*s\" is not quite %s, so students would get what it marks; "
+                               "correct it, or reword it",
+                               BYTES_ARG(line), meant);
+    }
     return 0;
 }

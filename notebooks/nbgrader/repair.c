@@ -43,12 +43,19 @@ static void add_own_cell(struct job *job, const struct cell *theirs)
     add_cell(job, cell, (struct origin){.skipped = bare_copy || cell_has_tag(theirs, SKIP_TAG)});
 }
 
-static void note_edit(struct job *job, const struct master_cell *entry, struct bytes theirs)
+static void note_edit(struct job *job, const struct master_cell *entry, const struct cell *cell)
 {
+    struct bytes theirs = buffer_view(&cell->source);
     if (same_text(theirs, buffer_view(&entry->released)) ||
         same_text(theirs, buffer_view(&entry->cell->source)))
         return;
     const char *kind = role_is_test(&entry->role) ? "test" : "read-only cell";
+    if (role_is_as_released(cell)) {
+        notes_add(job->notes, SEVERITY_NONE,
+                  "The %s %s was from an earlier release and has been brought up to date.", kind,
+                  entry->role.id);
+        return;
+    }
     for (struct bytes line; bytes_split(&theirs, '\n', &line);) {
         AUTO_FREE char *added = bytes_dup(bytes_trim(line));
         if (added[0] && !bytes_contain(buffer_view(&entry->released), added)) {
@@ -72,7 +79,7 @@ static void add_found_cell(struct job *job, size_t m)
     add_cell(job, cell, (struct origin){entry, match->matched_by, skipped});
 
     if (entry->role.locked) {
-        note_edit(job, entry, buffer_view(&theirs->source));
+        note_edit(job, entry, theirs);
     } else {
         cell_set_source(cell, buffer_view(&theirs->source));
         copy_attachments(cell, theirs);

@@ -95,6 +95,15 @@ struct checksum role_checksum(const struct cell *cell, const struct role *role)
     return checksum;
 }
 
+bool role_is_as_released(const struct cell *cell)
+{
+    struct role role;
+    struct error damaged;
+    return role_read(cell, &role, &damaged) == 0 &&
+           scan_equals(scan_get(cell_get(cell, "nbgrader"), "checksum"),
+                       role_checksum(cell, &role).text);
+}
+
 void role_write(struct cell *cell, const struct role *role)
 {
     static const char *const JSON[] = {"false", "true"};

@@ -47,6 +47,10 @@ void role_write(struct cell *cell, const struct role *role);
 
 struct checksum role_checksum(const struct cell *cell, const struct role *role);
 
+/* Whether a student's cell still has the checksum that it was released with, in whichever release.
+ */
+bool role_is_as_released(const struct cell *cell);
+
 struct number {
     char text[32];
 };

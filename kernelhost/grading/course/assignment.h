@@ -3,6 +3,9 @@
 
 #include "kernelhost/grading/course/settings.h"
 
+#define IPYNB ".ipynb"
+#define ORIGIN_SOURCE "source/"
+
 struct database;
 
 struct assignment {
@@ -14,7 +17,8 @@ struct assignment {
 
     int folder; /* source/NAME or, for want of that, release/NAME; locked against a second run */
     bool has_source;
-    struct files files; /* of that folder */
+    struct files files;          /* of that folder */
+    struct strings answer_files; /* those among them that have a solution region */
 
     struct master **masters; /* sorted by name */
     size_t count;
@@ -24,8 +28,7 @@ struct assignment {
 #define AUTO_ASSIGNMENT AUTO(assignment_close)
 
 enum assignment_use {
-    ASSIGNMENT_RELEASE, /* the masters come from the instructor's folder, whatever the gradebook has
-                         */
+    ASSIGNMENT_RELEASE, /* the masters come from source/, whatever the gradebook has */
     ASSIGNMENT_GRADE,
 };
 
@@ -39,3 +42,21 @@ double assignment_points(const struct assignment *assignment, bool tests_only);
 
 /* Of everything in the masters that the gradebook holds too. */
 struct digest masters_digest(struct master *const *masters, size_t count);
+
+/* Starts zeroed, and owns its masters. */
+struct masters {
+    struct master **items;
+    size_t count;
+    const char *origin;
+};
+
+/* From the instructor's folder, with the course's header and footer around each. */
+int masters_read(const struct assignment *assignment, struct masters *list, struct error *err);
+void masters_free(struct masters *list);
+
+/* Reads one of the instructor's other files. False if it is binary, or too large to be code. */
+bool assignment_read_text(const struct assignment *assignment, const char *path,
+                          struct buffer *text);
+
+/* Whether a student's version of that file is an answer, and so wins over the instructor's. */
+bool assignment_students_write(const struct assignment *assignment, const char *path);

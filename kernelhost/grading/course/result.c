@@ -31,8 +31,10 @@ void result_destroy(struct result **variable)
     if (!result)
         return;
     for (size_t i = 0; i < result->assignment->count; i++) {
-        for (size_t m = 0; m < result->sheets[i].count; m++)
+        for (size_t m = 0; m < result->sheets[i].count; m++) {
             free(result->sheets[i].marks[m].comment);
+            free(result->sheets[i].marks[m].plan);
+        }
         free(result->sheets[i].marks);
         notes_free(&result->sheets[i].notes);
     }
@@ -49,6 +51,8 @@ void result_reset(struct result *result)
 {
     result->problem[0] = '\0';
     result->fault = 0;
+    result->reviewed = false;
+    result->fingerprint = (struct digest){0};
     for (size_t i = 0; i < result->assignment->count; i++) {
         struct notebook_result *sheet = &result->sheets[i];
         sheet->state = SHEET_NOT_GRADED;
@@ -57,7 +61,10 @@ void result_reset(struct result *result)
         for (struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++) {
             mark->score = mark->nbgrader = (struct score){0};
             mark->value = VALUE_UNKNOWN;
-            mark->detail[0] = '\0';
+            mark->detail[0] = mark->hint[0] = mark->unrefereed[0] = '\0';
+            mark->answer = (struct digest){0};
+            mark->stale = false;
+            free_pointer(&mark->plan);
         }
     }
 }
@@ -170,22 +177,6 @@ double result_seconds_late(const struct result *result)
     return late > 0 ? late : 0;
 }
 
-void result_settle(struct result *result)
-{
-    const struct settings *settings = &result->assignment->settings;
-    double late = result_seconds_late(result);
-    double maximum = result_totals(result).maximum;
-    for (size_t i = 0; i < result->assignment->count; i++) {
-        struct notebook_result *sheet = &result->sheets[i];
-        struct totals own = sheet_totals(sheet);
-
-        /* Without a policy, a penalty that an earlier run or an nbgrader plugin set stands. */
-        if (settings->has_late_policy && maximum > 0)
-            sheet->penalty = late_penalty(&settings->late, late, maximum) * own.maximum / maximum;
-        sheet->penalty = late > 0 ? tidy(MAX(0, MIN(sheet->penalty, own.raw))) : 0;
-    }
-}
-
 void sheet_list_warnings(const struct notebook_result *sheet, struct strings *warnings)
 {
     bool lost_points = false;
@@ -194,6 +185,9 @@ void sheet_list_warnings(const struct notebook_result *sheet, struct strings *wa
                        mark->score.points < mark->cell->role.points;
         if (mark_in_doubt(sheet, mark) && mark->score.outcome == OUTCOME_UNREADABLE)
             strings_addf(warnings, "%s scored 0: %s.", mark->cell->role.id, mark->score.cause);
+        if (mark->stale)
+            strings_addf(warnings, "%s was marked by hand before the answer changed.",
+                         mark->cell->role.id);
     }
     enum severity least = lost_points ? SEVERITY_IF_POINTS_LOST : SEVERITY_ALWAYS;
     for (size_t i = 0; i < sheet->notes.count; i++)
@@ -213,7 +207,7 @@ enum grade_status result_status(const struct result *result)
     AUTO_STRINGS struct strings warnings = {0};
     for (size_t i = 0; i < result->assignment->count; i++)
         sheet_list_warnings(&result->sheets[i], &warnings);
-    return warnings.count ? GRADE_STATUS_NEEDS_REVIEW : GRADE_STATUS_GRADED;
+    return warnings.count && !result->reviewed ? GRADE_STATUS_NEEDS_REVIEW : GRADE_STATUS_GRADED;
 }
 
 const char *grade_status_name(enum grade_status status)

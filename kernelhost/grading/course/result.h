@@ -1,6 +1,6 @@
 /*
- * One student's result: a sheet for each notebook of the assignment, and on it a mark for each cell
- * that is answered or scored. Its shape and its points come from the masters alone.
+ * One student's result: a part for each notebook of the assignment, and in it a score for each cell
+ * that is answered or tested. Its shape and its points come from the masters alone.
  */
 #pragma once
 
@@ -16,10 +16,17 @@ struct cell_score {
     struct score nbgrader;        /* what nbgrader's rules would have given a test */
     enum value value;             /* what the test ended in */
     char detail[RESULT_MAX_TEXT]; /* its error, for the teacher alone: it may quote a hidden test */
+    char hint[RESULT_MAX_TEXT];   /* the instructor's message for a failed hidden test */
+    struct digest answer;         /* of the cell as handed in; for a test or a task, of all cells */
+
+    /* In the solution's result, a test has one of these two if the referee is on. */
+    char *plan;                       /* what the referee learned from the solution, as JSON */
+    char unrefereed[RESULT_MAX_TEXT]; /* why the test runs in the student's kernel */
 
     /* From the gradebook; NAN or NULL where it has none. */
     double stored, manual, extra;
     char *comment;
+    bool stale; /* the manual score is for an earlier answer */
 };
 
 enum sheet_state {
@@ -47,12 +54,15 @@ struct result {
     bool submitted;
     double timestamp; /* NAN if unknown */
     double extension;
+    double slip_days_left;
+    bool reviewed; /* a person has settled whatever needed review */
 
     struct notebook_result *sheets; /* one for each master */
     char problem[RESULT_MAX_TEXT];  /* why it was not graded */
     enum error_kind fault;          /* set if the machine is to blame, so a rerun tries again */
     struct digest inputs;           /* of all that the scores depend on */
     struct digest presented;        /* of all else that the feedback shows */
+    struct digest fingerprint;      /* of the answers; empty if there are too few to compare */
 };
 
 #define AUTO_RESULT AUTO(result_destroy)
@@ -93,10 +103,7 @@ struct totals result_totals(const struct result *result);
 
 double result_seconds_late(const struct result *result);
 
-/* Works out the late penalties from the present scores. */
-void result_settle(struct result *result);
-
-/* Appends a sentence for each reason that a person should look at the sheet. */
+/* Appends a sentence for each reason that a person should look at the notebook. */
 void sheet_list_warnings(const struct notebook_result *sheet, struct strings *warnings);
 
 enum grade_status {

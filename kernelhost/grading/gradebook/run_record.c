@@ -16,14 +16,26 @@ static json_t *write_score(const struct score *score)
                      "cause", text(score->cause));
 }
 
-static json_t *write_sheet(const struct notebook_result *sheet)
+/* NULL for an empty one, which json_pack then leaves out. */
+static json_t *optional_text(const char *value)
+{
+    return value && value[0] ? text(value) : NULL;
+}
+
+static json_t *write_cell(const struct cell_score *mark)
+{
+    return json_pack("{so so si so so* so* so* so*}", "score", write_score(&mark->score),
+                     "nbgrader", write_score(&mark->nbgrader), "value", mark->value, "detail",
+                     text(mark->detail), "hint", optional_text(mark->hint), "answer",
+                     optional_text(mark->answer.text), "plan", optional_text(mark->plan),
+                     "unrefereed", optional_text(mark->unrefereed));
+}
+
+static json_t *write_notebook(const struct notebook_result *sheet)
 {
     json_t *marks = json_object(), *notes = json_array();
     for (const struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++)
-        json_object_set_new(marks, mark->cell->role.id,
-                            json_pack("{so so si so}", "score", write_score(&mark->score),
-                                      "nbgrader", write_score(&mark->nbgrader), "value",
-                                      mark->value, "detail", text(mark->detail)));
+        json_object_set_new(marks, mark->cell->role.id, write_cell(mark));
     for (size_t i = 0; i < sheet->notes.count; i++)
         json_array_append_new(notes, json_pack("{si so}", "concern", sheet->notes.items[i].severity,
                                                "text", text(sheet->notes.items[i].text)));
@@ -37,11 +49,12 @@ void run_record_encode(struct buffer *out, const struct result *result)
     json_t *sheets = json_object();
     for (size_t i = 0; i < result->assignment->count; i++)
         json_object_set_new(sheets, result->sheets[i].master->name,
-                            write_sheet(&result->sheets[i]));
+                            write_notebook(&result->sheets[i]));
     AUTO_JSON json_t *record = json_pack(
-        "{si so si ss ss ss so}", "version", RUN_RECORD_VERSION, "problem", text(result->problem),
-        "fault", result->fault, "timestamp", moment_text(result->timestamp, false).text, "inputs",
-        result->inputs.text, "presented", result->presented.text, "notebooks", sheets);
+        "{si so si ss ss ss ss so}", "version", RUN_RECORD_VERSION, "problem",
+        text(result->problem), "fault", result->fault, "timestamp",
+        moment_text(result->timestamp, false).text, "inputs", result->inputs.text, "presented",
+        result->presented.text, "fingerprint", result->fingerprint.text, "notebooks", sheets);
     tree_dump(out, record);
 }
 
@@ -62,18 +75,37 @@ static struct score read_score(const json_t *object, double maximum)
     return score;
 }
 
-static void read_sheet(struct notebook_result *sheet, const json_t *object)
+static struct digest read_digest(const json_t *object, const char *key)
+{
+    struct digest digest = {0};
+    if (digest_valid(tree_string(object, key, "")))
+        snprintf(digest.text, sizeof(digest.text), "%s", tree_string(object, key, ""));
+    return digest;
+}
+
+static void read_cell(struct cell_score *mark, const json_t *object)
+{
+    double points = mark->cell->role.points;
+    const char *plan = tree_string(object, "plan", NULL);
+    mark->score = read_score(json_object_get(object, "score"), points);
+    mark->nbgrader = read_score(json_object_get(object, "nbgrader"), points);
+    mark->value = read_choice(object, "value", VALUE_OTHER);
+    mark->answer = read_digest(object, "answer");
+    mark->plan = plan ? xstrdup(plan) : NULL;
+    result_set_text(mark->detail, "%s", tree_string(object, "detail", ""));
+    result_set_text(mark->hint, "%s", tree_string(object, "hint", ""));
+    result_set_text(mark->unrefereed, "%s", tree_string(object, "unrefereed", ""));
+}
+
+static void read_notebook(struct notebook_result *sheet, const json_t *object)
 {
     sheet->state = read_choice(object, "state", SHEET_GRADED);
     result_set_text(sheet->setup_error, "%s", tree_string(object, "setup_error", ""));
     result_set_text(sheet->nbgrader_failure, "%s", tree_string(object, "nbgrader_failure", ""));
     for (struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++) {
-        const struct role *role = &mark->cell->role;
-        const json_t *saved = json_object_get(json_object_get(object, "marks"), role->id);
-        mark->score = read_score(json_object_get(saved, "score"), role->points);
-        mark->nbgrader = read_score(json_object_get(saved, "nbgrader"), role->points);
-        mark->value = read_choice(saved, "value", VALUE_OTHER);
-        result_set_text(mark->detail, "%s", tree_string(saved, "detail", ""));
+        const json_t *saved =
+            json_object_get(json_object_get(object, "marks"), mark->cell->role.id);
+        read_cell(mark, saved);
         if (!saved)
             sheet->state = SHEET_NOT_GRADED;
     }
@@ -93,10 +125,9 @@ bool run_record_decode(struct result *result, struct bytes text)
     result_reset(result);
     result->fault = read_choice(record, "fault", ERROR_MACHINE);
     result_refuse(result, "%s", tree_string(record, "problem", ""));
-    snprintf(result->inputs.text, sizeof(result->inputs.text), "%s",
-             tree_string(record, "inputs", ""));
-    snprintf(result->presented.text, sizeof(result->presented.text), "%s",
-             tree_string(record, "presented", ""));
+    result->inputs = read_digest(record, "inputs");
+    result->presented = read_digest(record, "presented");
+    result->fingerprint = read_digest(record, "fingerprint");
     if (moment_parse(bytes_of(tree_string(record, "timestamp", "")), &result->timestamp, &ignored) <
         0)
         result->timestamp = NAN;
@@ -104,7 +135,7 @@ bool run_record_decode(struct result *result, struct bytes text)
     const json_t *sheets = json_object_get(record, "notebooks");
     for (size_t i = 0; i < result->assignment->count; i++) {
         struct notebook_result *sheet = &result->sheets[i];
-        read_sheet(sheet, json_object_get(sheets, sheet->master->name));
+        read_notebook(sheet, json_object_get(sheets, sheet->master->name));
         if (sheet->state == SHEET_NOT_GRADED)
             result_refuse(result, "the assignment has changed since it was graded");
     }

@@ -21,6 +21,7 @@ void job_free(struct job **variable)
             close_fd(&job->output_files[i][output]);
     close_fd(&job->folder);
     close_fd(&job->workspace);
+    temporary_remove(&job->unpacked);
     files_free(&job->files);
     result_destroy(&job->result);
     free(job->output_files);

@@ -11,6 +11,7 @@
 
 #include "base/random.h"
 #include "kernelhost/grading/course/result.h"
+#include "sandbox/temporary.h"
 
 enum job_kind {
     JOB_STUDENT,
@@ -31,6 +32,7 @@ struct job {
     const struct result *reference; /* the solution's, or NULL */
     int folder;                     /* that holds the notebooks, or -1 */
     struct files files;             /* of that folder */
+    struct temporary unpacked;      /* that folder, if the hand-in had to be unpacked */
 
     /* Filled in by the pool. */
     int (*output_files)[OUTPUT_COUNT]; /* for each sheet, files in memory, or -1 */

@@ -9,12 +9,13 @@
 /* A folder of data inside source/A is fine: its files are copied to every student anyway. */
 static bool reveals(const struct assignment *assignment, const char *shown)
 {
-    static const char *const PRIVATE[] = {"source",      "source_with_tests", "submitted",
-                                          "autograded",  "feedback",          "reports",
-                                          "gradebook.db"};
+    static const char *const PRIVATE[] = {"source",     "source_with_tests", "submitted",
+                                          "superseded", "autograded",        "feedback",
+                                          "reports",    "gradebook.db"};
     AUTO_FREE char *path = realpath(shown, NULL);
     for (size_t i = 0; path && i < COUNT_OF(PRIVATE); i++) {
-        AUTO_FREE char *spelled = xasprintf("%s/%s", assignment->course->path, PRIVATE[i]);
+        AUTO_FREE char *spelled = xasprintf("%s/%s", assignment->course->path,
+                                            course_stage(assignment->course, PRIVATE[i]));
         AUTO_FREE char *real = realpath(spelled, NULL);
         const char *private = real ? real : spelled;
         AUTO_FREE char *parent = path_parent(path);

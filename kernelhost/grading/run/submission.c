@@ -3,20 +3,22 @@
 #include <math.h>
 #include <unistd.h>
 
+#include "base/encoding.h"
 #include "base/file.h"
-#include "base/text.h"
 #include "base/units.h"
+#include "kernelhost/grading/course/hand_in.h"
+#include "kernelhost/grading/course/late_work.h"
 #include "kernelhost/grading/gradebook/gradebook.h"
 #include "sandbox/workspace.h"
 
 #define MAX_TIMESTAMP KIB
 
-static const struct file_limits HANDED_IN = {10000, 1 * GIB};
 static const struct file_limits KEPT = {10000, 256 * MIB};
 
 static char *stage_path(const struct result *result, const char *stage)
 {
-    return xasprintf("%s/%s/%s", stage, result->student, result->assignment->name);
+    return xasprintf("%s/%s/%s", course_stage(result->assignment->course, stage), result->student,
+                     result->assignment->name);
 }
 
 static int open_stage(const struct result *result, const char *stage)
@@ -29,15 +31,14 @@ static int open_stage(const struct result *result, const char *stage)
 /* An empty or absent timestamp is never late. */
 static int read_timestamp(int folder, double *moment, struct error *err)
 {
-    AUTO_BUFFER struct buffer raw = {0};
     AUTO_BUFFER struct buffer text = {0};
     AUTO_CLOSE int fd = workspace_open(folder, TIMESTAMP_FILE, O_RDONLY, err);
     *moment = NAN;
     if (fd < 0)
         return err->number == ENOENT ? 0 : -1;
-    if (file_read_fd(fd, MAX_TIMESTAMP, &raw) < 0)
+    if (file_read_fd(fd, MAX_TIMESTAMP, &text) < 0)
         return error_system(err, "it cannot be read");
-    if (text_from_file_bytes(&text, buffer_view(&raw), err) < 0)
+    if (encoding_to_utf8(&text, NULL, err) < 0)
         return -1;
     return bytes_trim(buffer_view(&text)).size ? moment_parse(buffer_view(&text), moment, err) : 0;
 }
@@ -46,19 +47,12 @@ static int read_timestamp(int folder, double *moment, struct error *err)
 static struct digest look_over(struct job *job, struct digest rules, struct notes *notes)
 {
     struct error err;
-    AUTO_HASHER struct hasher hash = {0};
+    struct hasher hash = {0};
     job->result->timestamp = NAN;
-    job->folder = open_stage(job->result, "submitted");
-    if (job->folder >= 0 && files_scan(job->folder, HANDED_IN, &job->files, &err) == 0 &&
-        read_timestamp(job->folder, &job->result->timestamp, &err) < 0)
+    job->folder = hand_in_open(job->result->assignment, job->result->student, &job->unpacked,
+                               &job->files, notes);
+    if (job->folder >= 0 && read_timestamp(job->folder, &job->result->timestamp, &err) < 0)
         notes_add(notes, SEVERITY_ALWAYS, TIMESTAMP_FILE " was ignored: %s.", err.text);
-    if (job->files.links)
-        notes_add(notes, SEVERITY_IF_POINTS_LOST, "Links and special files were left out: %zu.",
-                  job->files.links);
-    if (job->files.left_out)
-        notes_add(notes, SEVERITY_IF_POINTS_LOST,
-                  "Files past the limit of %zu, or of %s in all, were left out: %zu.",
-                  HANDED_IN.count, size_text(HANDED_IN.size).text, job->files.left_out);
     hasher_addf(&hash, "%s %d %zu", rules.text, job->folder >= 0, notes->count);
     hasher_add_files(&hash, job->folder, &job->files.notebooks);
     hasher_add_files(&hash, job->folder, &job->files.others);
@@ -67,8 +61,10 @@ static struct digest look_over(struct job *job, struct digest rules, struct note
 
 static struct digest digest_presentation(const struct result *result)
 {
-    AUTO_HASHER struct hasher hash = {0};
-    hasher_addf(&hash, "%g %g", result->extension, result_seconds_late(result));
+    struct hasher hash = {0};
+    AUTO_FREE char *lateness = late_describe(result);
+    hasher_addf(&hash, "%g %d %s", result->extension, result->assignment->settings.reveal_tests,
+                lateness ? lateness : "");
     for (size_t i = 0; i < result->assignment->count; i++) {
         const struct notebook_result *sheet = &result->sheets[i];
         hasher_addf(&hash, "%a", sheet->penalty);
@@ -143,10 +139,12 @@ int submission_plan(const struct assignment *assignment, const char *student, st
         result->inputs = inputs;
         result->sheets[0].notes = notes;
         notes = (struct notes){0};
-        if (job->folder < 0)
-            result_refuse(result, "its folder cannot be opened, or is a link");
+        if (job->folder < 0) {
+            result_refuse(result, "its folder cannot be read or unpacked, or is a link");
+            result->fault = ERROR_FAILED;
+        }
     } else {
-        result_settle(result);
+        late_settle(result);
         if (feedback_current(result))
             job_free(&job);
         else
@@ -225,7 +223,7 @@ int submission_store(struct job *job, struct error *err)
         return error_wrap(err, "%s", path);
     copy_timestamp(job, folder);
 
-    result_settle(result);
+    late_settle(result);
     result->presented = digest_presentation(result);
     return gradebook_save(result, ran, err);
 }

@@ -7,14 +7,16 @@
 #include "base/file.h"
 #include "base/packet.h"
 #include "kernelhost/grading/course/find_notebook.h"
+#include "kernelhost/grading/course/late_work.h"
 #include "kernelhost/grading/gradebook/run_record.h"
 #include "kernelhost/grading/reports/pages.h"
+#include "kernelhost/grading/reports/pictures.h"
 #include "kernelhost/grading/run/job.h"
 #include "kernelhost/grading/run/runner.h"
+#include "notebooks/nbgrader/redact.h"
 
-#define WATCHDOG_SECONDS                                                                           \
-    120 /* past the time limit, for a worker that is stuck outside any cell                        \
-         */
+/* Past the time limit, for a worker that is stuck outside any cell. */
+#define WATCHDOG_SECONDS 120
 
 struct worker {
     struct job *job;
@@ -22,6 +24,7 @@ struct worker {
     struct candidates candidates;
     uint32_t sheet; /* being worked on */
     double time_left;
+    json_t *pictures;
 };
 
 static int open_session(void *context, struct error *err)
@@ -135,7 +138,7 @@ static void work(struct worker *worker)
             job->kind == JOB_FEEDBACK ? reread(worker, sheet) : grade_sheet(worker, sheet);
     }
     refuse_if_empty(result);
-    result_settle(result);
+    late_settle(result);
 
     for (worker->sheet = 0; worker->sheet < count; worker->sheet++) {
         AUTO_NOTEBOOK struct notebook *notebook = notebooks[worker->sheet];
@@ -144,7 +147,12 @@ static void work(struct worker *worker)
             hand_in(worker, (struct request){REQUEST_OUTPUT, .output = OUTPUT_NOTEBOOK}, &out);
         }
         if (job->kind == JOB_STUDENT || job->kind == JOB_FEEDBACK) {
-            feedback_page(&out, result, &result->sheets[worker->sheet], notebook);
+            const struct notebook_result *sheet = &result->sheets[worker->sheet];
+            if (notebook && result->assignment->settings.reveal_tests)
+                redact_mark_schemes(notebook, sheet->master);
+            else if (notebook)
+                redact(notebook, sheet->master);
+            student_page(&out, result, sheet, notebook, worker->pictures);
             hand_in(worker, (struct request){REQUEST_OUTPUT, .output = OUTPUT_FEEDBACK}, &out);
         }
     }
@@ -157,9 +165,10 @@ void worker_main(struct job *job, int socket, struct account account)
 {
     double time_limit = job->result->assignment->settings.time_limit;
     struct descriptors kept = {{socket, job->folder}, job->folder < 0 ? 1 : 2};
+    json_t *pictures = pictures_read(job->result->assignment, job->folder, &job->files);
     descriptors_keep_only(&kept);
     struct worker worker = {job, socket, candidates_open(job->folder, &job->files.notebooks),
-                            .time_left = time_limit};
+                            .time_left = time_limit, .pictures = pictures};
     close_fd(&job->folder);
 
     struct error err;

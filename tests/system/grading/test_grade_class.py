@@ -184,7 +184,7 @@ def test_a_line_lost_from_a_read_only_cell_is_shown_to_the_teacher(course):
         ("other_kernel", '"my-laptop"'),
         ("bom", "byte-order mark"),
         ("utf16", "UTF-16"),
-        ("windows", "Windows-1252"),
+        ("windows", "windows-1252"),
         ("renamed", "copy of hw (1).ipynb was graded as hw.ipynb"),
         ("bad_timestamp", '"yesterday" is not a time'),
     ],
