@@ -1,7 +1,7 @@
 /*
  * The .ipynb document, version 4. Metadata and outputs stay JSON as it was spelled, so big
- * integers, NaN and 1.50 are written back as they were read. A notebook owns its cells, and a cell
- * all that it points to.
+ * integers, NaN and 1.50 are written back as they were read. What a run adds is strict JSON. A
+ * notebook owns its cells, and a cell all that it points to.
  */
 #pragma once
 
@@ -43,10 +43,14 @@ struct notebook {
 struct notebook *notebook_new(void);
 void notebook_free(struct notebook **notebook);
 
-/* From a file's bytes, in any encoding. Errors are ERROR_USAGE and say where. */
+/* From a file's bytes, in any encoding and in format 3 or 4. Errors are ERROR_USAGE and say where.
+ */
 struct notebook *notebook_parse(struct bytes raw, struct error *err);
 
-/* Reads at most `limit` bytes and follows links, as base/file.h does. Errors name the path. */
+/*
+ * Reads at most `limit` bytes and follows links, as base/file.h does. By its name it also knows a
+ * notebook that is kept as text (notebooks/jupytext.h). Errors name the path.
+ */
 struct notebook *notebook_load(int dir, const char *path, size_t limit, struct error *err);
 
 /* Appends the document, laid out as Jupyter does. */

@@ -62,14 +62,24 @@ static bool mime_is_json(struct bytes key)
             bytes_equal(bytes_after(key, key.size - suffix.size), suffix));
 }
 
+/* Python writes NaN where it likes, and no browser could then open the notebook. */
+static struct bytes strict(struct buffer *scratch, struct bytes value)
+{
+    if (scan_type(value) == SCAN_STRING)
+        return value;
+    buffer_truncate(scratch, 0);
+    scan_add_strict(scratch, value, false);
+    return buffer_view(scratch);
+}
+
 static void build_display(struct buffer *json, struct bytes type, struct bytes content,
                           struct bytes count)
 {
-    AUTO_BUFFER struct buffer data = {0};
+    AUTO_BUFFER struct buffer data = {0}, scratch = {0};
     struct bytes rest = scan_get(content, "data");
     for (struct bytes key, value; scan_next_member(&rest, &key, &value);)
         if (scan_type(value) == SCAN_STRING || mime_is_json(key) || is_list_of_strings(value))
-            object_add_spelled(&data, key, value);
+            object_add_spelled(&data, key, strict(&scratch, value));
     object_add(json, "data", object_view(&data));
     if (bytes_is(type, "execute_result")) {
         double number = scan_number(count, -1);
@@ -77,7 +87,8 @@ static void build_display(struct buffer *json, struct bytes type, struct bytes c
             number >= 0 && number <= INT_MAX ? xasprintf("%d", (int)number) : xstrdup("null");
         object_add(json, "execution_count", bytes_of(whole));
     }
-    object_add(json, "metadata", typed_or(scan_get(content, "metadata"), SCAN_OBJECT, "{}"));
+    object_add(json, "metadata",
+               strict(&scratch, typed_or(scan_get(content, "metadata"), SCAN_OBJECT, "{}")));
     object_add_text(json, "output_type", type);
 }
 

@@ -59,7 +59,7 @@ static void add_float(struct buffer *json, double number)
         buffer_add_text(json, ".0");
 }
 
-static bool add_number(struct buffer *json, const char *typed)
+bool parameters_spell_number(struct buffer *json, const char *typed)
 {
     AUTO_FREE char *text = without_separators(typed);
     const char *digits = text + (*text == '-' || *text == '+');
@@ -83,7 +83,7 @@ void parameters_set(struct buffer *parameters, const char *name, const char *val
     for (size_t i = 0; !raw && i < COUNT_OF(WORDS); i++)
         if (same(value, WORDS[i][0]))
             buffer_add_text(&json, WORDS[i][1]);
-    if (!json.size && (raw || !add_number(&json, value)))
+    if (!json.size && (raw || !parameters_spell_number(&json, value)))
         scan_quote(&json, bytes_of(value));
     object_set(parameters, name, buffer_view(&json));
 }
@@ -190,7 +190,7 @@ static size_t find_tagged(const struct notebook *notebook, const char *tag)
 int parameters_inject(struct notebook *notebook, struct bytes parameters, const char *language,
                       struct error *err)
 {
-    AUTO_BUFFER struct buffer code = {0}, record = {0};
+    AUTO_BUFFER struct buffer code = {0}, values = {0}, record = {0};
     if (write_assignments(&code, parameters, language, err) < 0)
         return -1;
     size_t place = find_tagged(notebook, TAG_INJECTED);
@@ -203,8 +203,9 @@ int parameters_inject(struct notebook *notebook, struct bytes parameters, const 
     }
     struct cell *cell = notebook_insert(notebook, place, cell_new(CELL_CODE, buffer_view(&code)));
     cell_set(cell, "tags", BYTES("[\"" TAG_INJECTED "\"]"));
+    scan_add_strict(&values, parameters, false);
     scan_set(&record, typed_or(notebook_get(notebook, "papermill"), SCAN_OBJECT, "{}"),
-             "parameters", parameters);
+             "parameters", buffer_view(&values));
     notebook_set(notebook, "papermill", buffer_view(&record));
     return 0;
 }

@@ -12,6 +12,9 @@
  */
 void parameters_set(struct buffer *parameters, const char *name, const char *value, bool raw);
 
+/* Spells in an empty buffer the number that Python would read. False if `typed` is none. */
+bool parameters_spell_number(struct buffer *json, const char *typed);
+
 /*
  * Puts the cell of assignments in the place of an earlier one, else after the first cell tagged
  * "parameters", else on top, and records the values in metadata.papermill.

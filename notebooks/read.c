@@ -4,7 +4,7 @@
 #include "base/encoding.h"
 #include "base/file.h"
 #include "notebooks/json_object.h"
-#include "notebooks/notebook.h"
+#include "notebooks/jupytext.h"
 
 struct wanted {
     const char *key;
@@ -82,35 +82,100 @@ static int read_cell(struct cell *cell, struct bytes json, struct error *err)
     return read_outputs(&cell->outputs, outputs, err);
 }
 
+static struct cell *append_cell(struct notebook *notebook, struct error *err)
+{
+    if (notebook->count < NOTEBOOK_MAX_CELLS)
+        return notebook_insert(notebook, notebook->count, cell_new(CELL_CODE, NO_BYTES));
+    error_usage(err, "it has more cells than the limit of %d", NOTEBOOK_MAX_CELLS);
+    return NULL;
+}
+
+/* The earliest files of format 3 have no line breaks in their lists of lines. */
+static void join_old_lines(struct buffer *text, struct bytes lines)
+{
+    scan_string(text, lines);
+    bool ended = true;
+    for (struct bytes line; scan_next_item(&lines, &line);) {
+        buffer_add_text(text, ended ? "" : "\n");
+        size_t start = text->size;
+        scan_string(text, line);
+        ended = text->size > start && text->data[text->size - 1] == '\n';
+    }
+}
+
+/* Its outputs are not read: a run replaces them. */
+static int read_old_cell(struct notebook *notebook, struct cell *cell, struct bytes json,
+                         struct error *err)
+{
+    struct bytes type = scan_get(json, "cell_type");
+    cell->type = scan_equals(type, "code")  ? CELL_CODE
+                 : scan_equals(type, "raw") ? CELL_RAW
+                                            : CELL_MARKDOWN;
+    join_old_lines(&cell->source, scan_get(json, cell->type == CELL_CODE ? "input" : "source"));
+    if (scan_equals(type, "heading")) {
+        int level = (int)MIN(read_count(scan_get(json, "level"), 1), 6);
+        AUTO_FREE char *heading =
+            xasprintf("%.*s %s", level, "######", buffer_view(&cell->source).data);
+        for (char *at = heading; (at = strchr(at, '\n'));)
+            *at = ' ';
+        cell_set_source(cell, bytes_of(heading));
+    }
+    struct bytes language = scan_get(json, "language");
+    if (scan_type(language) == SCAN_STRING && !notebook_get(notebook, "language_info").data) {
+        AUTO_BUFFER struct buffer info = {0};
+        object_add(&info, "name", language);
+        notebook_set(notebook, "language_info", buffer_view(&info));
+    }
+    return read_metadata(&cell->metadata, scan_get(json, "metadata"), err);
+}
+
+static int read_format_3(struct notebook *notebook, struct bytes worksheets, struct error *err)
+{
+    if (scan_type(worksheets) != SCAN_ARRAY)
+        return error_usage(err, "it is in format 3, but has no \"worksheets\" list");
+    notebook_set(notebook, "name", NO_BYTES);
+    notebook_set(notebook, "signature", NO_BYTES);
+    for (struct bytes worksheet; scan_next_item(&worksheets, &worksheet);) {
+        for (struct bytes cells = scan_get(worksheet, "cells"), item;
+             scan_next_item(&cells, &item);) {
+            struct cell *cell = append_cell(notebook, err);
+            if (!cell || read_old_cell(notebook, cell, item, err) < 0)
+                return error_wrap(err, "cell %zu", notebook->count);
+        }
+    }
+    return 0;
+}
+
 static int read_document(struct notebook *notebook, struct bytes json, struct error *err)
 {
-    struct bytes cells = {0}, metadata = {0}, major = {0}, minor = {0};
+    struct bytes cells = {0}, metadata = {0}, major = {0}, minor = {0}, worksheets = {0};
     const struct wanted wanted[] = {
-        {"cells", &cells},
-        {"metadata", &metadata},
-        {"nbformat", &major},
-        {"nbformat_minor", &minor},
-        {0},
+        {"cells", &cells},          {"metadata", &metadata},     {"nbformat", &major},
+        {"nbformat_minor", &minor}, {"worksheets", &worksheets}, {0},
     };
     pick_members(json, wanted, &notebook->others);
     long version = read_count(major, 4);
+    if (read_metadata(&notebook->metadata, metadata, err) < 0)
+        return -1;
+    if (version == 3)
+        return read_format_3(notebook, worksheets, err);
     if (version != 4)
-        return error_usage(err,
-                           "it is in format %ld, and only format 4 is read; convert it with "
-                           "`jupyter nbconvert --to notebook --nbformat 4`",
-                           version);
+        return error_usage(
+            err,
+            "it is in format %ld, and only formats 3 and 4 are read; convert it with "
+            "`jupyter nbconvert --to notebook --nbformat 4`",
+            version);
     if (scan_type(cells) != SCAN_ARRAY)
         return error_usage(err, "it is JSON, but has no \"cells\" list");
     notebook->minor = read_count(minor, notebook->minor);
     for (struct bytes item; scan_next_item(&cells, &item);) {
-        if (notebook->count == NOTEBOOK_MAX_CELLS)
-            return error_usage(err, "it has more cells than the limit of %d", NOTEBOOK_MAX_CELLS);
-        struct cell *cell =
-            notebook_insert(notebook, notebook->count, cell_new(CELL_CODE, NO_BYTES));
+        struct cell *cell = append_cell(notebook, err);
+        if (!cell)
+            return -1;
         if (read_cell(cell, item, err) < 0)
             return error_wrap(err, "cell %zu", notebook->count);
     }
-    return read_metadata(&notebook->metadata, metadata, err);
+    return 0;
 }
 
 static int check_syntax(struct bytes text, struct error *err)
@@ -126,12 +191,19 @@ static int check_syntax(struct bytes text, struct error *err)
     return -1;
 }
 
-static struct notebook *parse_file(struct buffer *content, struct error *err)
+static int read_text(struct notebook *notebook, const char *path, struct bytes text,
+                     struct error *err)
+{
+    if (jupytext_knows(path) && !scan_is_object(text))
+        return jupytext_read(notebook, path, text, err);
+    return check_syntax(text, err) < 0 ? -1 : read_document(notebook, text, err);
+}
+
+static struct notebook *parse_file(const char *path, struct buffer *content, struct error *err)
 {
     AUTO_NOTEBOOK struct notebook *notebook = notebook_new();
     if (encoding_to_utf8(content, &notebook->encoding, err) < 0 ||
-        check_syntax(buffer_view(content), err) < 0 ||
-        read_document(notebook, buffer_view(content), err) < 0)
+        read_text(notebook, path, buffer_view(content), err) < 0)
         return NULL;
     return TAKE(notebook);
 }
@@ -140,7 +212,7 @@ struct notebook *notebook_parse(struct bytes raw, struct error *err)
 {
     AUTO_BUFFER struct buffer content = {0};
     buffer_add_bytes(&content, raw);
-    return parse_file(&content, err);
+    return parse_file("", &content, err);
 }
 
 struct notebook *notebook_load(int dir, const char *path, size_t limit, struct error *err)
@@ -150,7 +222,7 @@ struct notebook *notebook_load(int dir, const char *path, size_t limit, struct e
         error_as(err, ERROR_USAGE);
         return NULL;
     }
-    struct notebook *notebook = parse_file(&raw, err);
+    struct notebook *notebook = parse_file(path, &raw, err);
     if (!notebook)
         error_prefix(err, "cannot read %s as a notebook", path);
     return notebook;

@@ -2,7 +2,6 @@
 
 #include "base/base64.h"
 #include "base/json_tree.h"
-#include "base/text.h"
 #include "notebooks/json_object.h"
 
 #define MAX_NESTED_CAPTURES 64
@@ -195,6 +194,6 @@ void widgets_write(struct buffer *out, const struct widgets *widgets)
     if (!models.size)
         return;
     buffer_add_text(out, "{\"" WIDGET_STATE_TYPE "\":{\"state\":");
-    utf8_repair(out, buffer_view(&models));
+    scan_add_strict(out, buffer_view(&models), false);
     buffer_add_text(out, ",\"version_major\":2,\"version_minor\":0}}");
 }

@@ -10,20 +10,27 @@
 #include "kernelhost/cli/notebook_options.h"
 #include "kernelhost/privileged/single_session.h"
 #include "kernelhost/profile/user_folders.h"
+#include "kernelhost/profile/workspace.h"
 #include "kernelhost/run/output_file.h"
 #include "kernelhost/run/progress.h"
 #include "kernelhost/run/receipt.h"
 #include "kernelhost/run/worker.h"
 #include "notebooks/json_object.h"
 #include "notebooks/parameters.h"
+#include "notebooks/yaml.h"
 #include "protocol/kernelspec.h"
 
 #define MAX_PARAMETERS_FILE MIB
 
 struct arguments {
-    const char *input, *output, *parameters_file, *receipt;
-    struct strings parameters, raw_parameters;
-    bool allow_errors, allow_scripts, log_output, quiet;
+    const char *input, *parameters_file, *receipt;
+    struct strings outputs, parameters, raw_parameters;
+    bool allow_errors, allow_scripts, no_input, log_output, quiet;
+};
+
+struct run_output {
+    struct destination destination;
+    enum result_format format;
 };
 
 /* All that a run owns. */
@@ -35,24 +42,28 @@ struct run {
     struct workspace_choice place;
     struct notebook *notebook;
     struct buffer parameters;
-    char *output, *title;
-    struct destination destination;
-    struct buffer result;
+    struct run_output *outputs;
+    size_t output_count;
+    bool wanted[FORMAT_COUNT];
+    struct jail_files files;
+    struct run_results results;
     struct run_receipt *receipt;
 };
 
 #define AT(member) offsetof(struct arguments, member)
 
 static const struct flag FLAGS[] = {
-    {"output", 'o', FLAG_TEXT, AT(output), "FILE",
-     "an .ipynb, an .html page, or - for standard output [IN.out.ipynb]"},
+    {"output", 'o', FLAG_LIST, AT(outputs), "FILE",
+     "an .ipynb, an .html page, or - for standard output; repeatable [IN.out.ipynb]"},
     {"parameter", 'p', FLAG_PAIRS, AT(parameters), "NAME VALUE",
      "set a variable after the cell tagged \"parameters\"; True, False, None and numbers keep "
      "their type"},
     {"raw-parameter", 'r', FLAG_PAIRS, AT(raw_parameters), "NAME VALUE",
      "the same, always as text"},
-    {"parameters-file", 0, FLAG_TEXT, AT(parameters_file), "FILE", "the same, from a JSON object"},
+    {"parameters-file", 0, FLAG_TEXT, AT(parameters_file), "FILE",
+     "the same, from a YAML or JSON file"},
     {"allow-errors", 0, FLAG_SWITCH, AT(allow_errors), NULL, "go on after a cell fails"},
+    {"no-input", 0, FLAG_SWITCH, AT(no_input), NULL, "leave the code out of an .html page"},
     {"allow-scripts", 0, FLAG_SWITCH, AT(allow_scripts), NULL,
      "keep the notebook's scripts and styles in an .html page, as interactive charts need"},
     {"receipt", 0, FLAG_TEXT, AT(receipt), "FILE",
@@ -74,8 +85,9 @@ COMMAND(run) = {
     .description =
         "Runs the cells from top to bottom, in the notebook's folder, and stops at the "
         "first error. What ran is saved even then, and on Ctrl-C. A notebook saved under "
-        "a kernelhost kernelspec runs with that spec's options.",
-    .examples = "kernelhost run report.ipynb -o report.html --dataset sales=/srv/sales\n"
+        "a kernelhost kernelspec runs with that spec's options. It also reads jupytext's .py and "
+        ".md notebooks.",
+    .examples = "kernelhost run report.ipynb -o report.html --no-input --dataset sales=/srv/sales\n"
                 "kernelhost run model.ipynb -o may.ipynb -p month 5 --memory 8G --timeout 15m",
     .flags = FLAGS,
     .operands = OPERANDS,
@@ -93,10 +105,12 @@ static void run_free(struct run *run)
     free(run->place.notice);
     notebook_free(&run->notebook);
     buffer_free(&run->parameters);
-    free(run->output);
-    free(run->title);
-    close_fd(&run->destination.fd);
-    buffer_free(&run->result);
+    for (size_t i = 0; i < run->output_count; i++)
+        close_fd(&run->outputs[i].destination.fd);
+    free(run->outputs);
+    strings_free(&run->arguments.outputs);
+    jail_files_close(&run->files);
+    buffer_free(&run->results.all);
     run_receipt_free(&run->receipt);
 }
 
@@ -106,35 +120,67 @@ static const char *extension_of(const char *path)
     return dot && dot[1] ? dot : path + strlen(path);
 }
 
-static int choose_output(struct run *run, struct error *err)
+static void warn_of_code_page(const char *path, const char *encoding)
 {
-    const char *input = run->arguments.input, *name = path_name(input);
-    if (run->arguments.output || same(input, "-"))
-        run->output = xstrdup(run->arguments.output ? run->arguments.output : "-");
-    else
-        run->output = xasprintf("%.*s.out.ipynb", (int)(extension_of(input) - input), input);
-    const char *extension = extension_of(run->output);
-    if (strcasecmp(extension, ".html") == 0 || strcasecmp(extension, ".htm") == 0) {
-        run->title = scan_dup(notebook_get(run->notebook, "title"));
-        if (!run->title)
-            run->title = xstrndup(name, (size_t)(extension_of(name) - name));
-    } else if (*extension && strcasecmp(extension, ".ipynb") != 0 &&
-               strcasecmp(extension, ".json") != 0) {
-        return error_usage(err,
-                           "cannot write a %s file; the output's name must end in .ipynb or .html",
-                           extension);
-    }
-    return destination_open(&run->destination, run->output, err);
+    if (encoding && !starts_with(encoding, "UTF"))
+        log_warning(NULL, "%s is not UTF-8, and was read as %s", path, encoding);
+}
+
+static int add_output(struct run *run, const char *path, struct error *err)
+{
+    const char *extension = extension_of(path);
+    bool is_page = strcasecmp(extension, ".html") == 0 || strcasecmp(extension, ".htm") == 0;
+    if (!is_page && *extension && strcasecmp(extension, ".ipynb") != 0 &&
+        strcasecmp(extension, ".json") != 0)
+        return error_usage(
+            err, "cannot write a %s file; the output's name must end in .ipynb or .html%s",
+            extension, strcasecmp(extension, ".pdf") == 0 ? ", which a browser prints to PDF" : "");
+    struct run_output *output = APPEND(run->outputs, run->output_count);
+    output->format = is_page ? FORMAT_PAGE : FORMAT_NOTEBOOK;
+    run->wanted[output->format] = true;
+    return destination_open(&output->destination, path, err);
+}
+
+static int choose_outputs(struct run *run, struct error *err)
+{
+    const char *input = run->arguments.input;
+    struct strings *paths = &run->arguments.outputs;
+    if (!paths->count && same(input, "-"))
+        strings_add(paths, "-");
+    else if (!paths->count)
+        strings_addf(paths, "%.*s.out.ipynb", (int)(extension_of(input) - input), input);
+    for (size_t i = 0; i < paths->count; i++)
+        if (add_output(run, paths->items[i], err) < 0)
+            return -1;
+    if (run->arguments.no_input && !run->wanted[FORMAT_PAGE])
+        return error_usage(err, "--no-input is for a page; add -o NAME.html");
+    return 0;
+}
+
+static char *choose_title(const struct run *run)
+{
+    const char *name = path_name(run->arguments.input);
+    char *title = scan_dup(notebook_get(run->notebook, "title"));
+    return title ? title : xstrndup(name, (size_t)(extension_of(name) - name));
 }
 
 static int read_parameters_file(struct buffer *parameters, const char *path, struct error *err)
 {
-    if (file_read(AT_FDCWD, path, MAX_PARAMETERS_FILE, parameters, err) < 0)
+    AUTO_BUFFER struct buffer text = {0};
+    const char *encoding;
+    if (file_read(AT_FDCWD, path, MAX_PARAMETERS_FILE, &text, err) < 0)
         return error_as(err, ERROR_USAGE);
-    if (encoding_to_utf8(parameters, NULL, err) < 0 || scan_check(buffer_view(parameters), err) < 0)
+    if (encoding_to_utf8(&text, &encoding, err) < 0)
+        return error_wrap(err, "cannot read %s", path);
+    warn_of_code_page(path, encoding);
+    if (scan_check(buffer_view(&text), err) == 0)
+        buffer_add_bytes(parameters, buffer_view(&text));
+    else if (strcasecmp(extension_of(path), ".json") == 0)
         return error_wrap(err, "cannot read %s as JSON", path);
+    else if (yaml_to_json(parameters, buffer_view(&text), err) < 0)
+        return error_wrap(err, "cannot read %s as YAML", path);
     if (scan_type(buffer_view(parameters)) != SCAN_OBJECT)
-        return error_usage(err, "%s must hold a JSON object of names and values", path);
+        return error_usage(err, "%s must hold names and their values, as in `month: 5`", path);
     return 0;
 }
 
@@ -214,11 +260,10 @@ static int prepare(struct run *run, struct error *err)
     const char *input = run->arguments.input;
     run->notebook =
         notebook_load(AT_FDCWD, same(input, "-") ? "/dev/stdin" : input, NOTEBOOK_MAX_SIZE, err);
-    if (!run->notebook || choose_output(run, err) < 0 || choose_kernel(run, err) < 0 ||
+    if (!run->notebook || choose_outputs(run, err) < 0 || choose_kernel(run, err) < 0 ||
         apply_parameters(run, err) < 0)
         return -1;
-    if (run->notebook->encoding && !starts_with(run->notebook->encoding, "UTF"))
-        log_warning(NULL, "%s is not UTF-8, and was read as %s", input, run->notebook->encoding);
+    warn_of_code_page(input, run->notebook->encoding);
     drop_stale_notices(run->notebook);
     AUTO_FREE char *parent = path_parent(input);
     AUTO_FREE char *folder =
@@ -229,33 +274,55 @@ static int prepare(struct run *run, struct error *err)
 static int execute(struct run *run, struct account account, struct error *err)
 {
     const struct arguments *arguments = &run->arguments;
-    const struct job job = {
+    AUTO_FREE char *title = choose_title(run);
+    const struct run_job job = {
         .notebook = run->notebook,
         .settings = {arguments->allow_errors, !arguments->quiet && progress_possible(),
                      arguments->log_output},
         .account = account,
-        .page_title = run->title,
-        .trust = arguments->allow_scripts ? HTML_TRUSTED : HTML_UNTRUSTED,
+        .wanted = {run->wanted[FORMAT_NOTEBOOK], run->wanted[FORMAT_PAGE]},
+        .report = {title,
+                   .view = {.trust = arguments->allow_scripts ? HTML_TRUSTED : HTML_UNTRUSTED,
+                            .hide_code = arguments->no_input}},
+        .files = &run->files,
+        .libraries = &run->resolved->installation.libraries,
     };
     if (run->place.notice)
         log_warning(NULL, "%s", run->place.notice);
     if (arguments->receipt && !(run->receipt = run_receipt_begin(arguments->receipt, run->resolved,
                                                                  run->place.workspace, err)))
         return -1;
+    jail_files_open(&run->files, run->resolved, run->place.workspace);
     const struct session_setup setup = {.resolved = run->resolved,
                                         .workspace = run->place.workspace,
                                         .journal = run_receipt_journal(run->receipt)};
     struct session session;
     if (session_start(&setup, &session, err) < 0)
         return -1;
-    int result = worker_run(&job, session.socket, &run->result, err);
+    int result = worker_run(&job, session.socket, &run->results, err);
     session_wait(&session);
     return result;
 }
 
+/* One output that cannot be written does not cost the others. */
+static int save(const struct run *run, struct strings *saved)
+{
+    struct error err;
+    int status = 0;
+    for (const struct run_output *output = run->outputs; output < run->outputs + run->output_count;
+         output++) {
+        const char *path = output->destination.path;
+        if (destination_write(&output->destination, run->results.in[output->format], &err) < 0)
+            status = error_report(&err);
+        else
+            strings_add(saved, same(path, "-") ? "standard output" : path);
+    }
+    return run->receipt && run_receipt_write(run->receipt, &err) < 0 ? error_report(&err) : status;
+}
+
 static int run_main(int argc, char **argv)
 {
-    AUTO(run_free) struct run run = {.destination.fd = -1};
+    AUTO(run_free) struct run run = {0};
     struct account account = privilege_account();
     double start = clock_now();
     struct error err;
@@ -263,13 +330,13 @@ static int run_main(int argc, char **argv)
         prepare(&run, &err) < 0)
         return error_report(&err);
     int status = execute(&run, account, &err) < 0 ? error_report(&err) : 0;
-    if (!run.result.size)
+    if (!run.results.all.size)
         return status;
-    if (destination_write(&run.destination, buffer_view(&run.result), &err) < 0 ||
-        (run.receipt && run_receipt_write(run.receipt, &err) < 0))
-        return error_report(&err);
-
-    const char *place = same(run.output, "-") ? "standard output" : run.output;
+    AUTO_STRINGS struct strings saved = {0};
+    int saving = save(&run, &saved);
+    AUTO_FREE char *place = strings_join(&saved, " and ");
+    if (saving)
+        return saving;
     if (status)
         log_info(NULL, "wrote what ran to %s", place);
     else if (!run.arguments.quiet)

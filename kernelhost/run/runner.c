@@ -21,7 +21,7 @@ struct runner {
     struct collector *collector;
     struct progress progress;
     double stop_deadline; /* or 0 */
-    bool started;
+    struct run_outcome *outcome;
     bool exited; /* a cell ended the run on purpose */
 };
 
@@ -88,13 +88,13 @@ static int describe_failure(struct runner *runner, const struct message *reply, 
     progress_clear(&runner->progress);
     progress_print(&runner->progress, utf8_tail(buffer_view(&traceback), MAX_TRACEBACK));
 
-    if (runner->started && scan_string(&raw, message_field(reply, "ename")))
+    if (runner->outcome->started && scan_string(&raw, message_field(reply, "ename")))
         buffer_add_text(&raw, ": ");
     if (!scan_string(&raw, message_field(reply, "evalue")))
         buffer_add_text(&raw, "the kernel gave no reason");
     text_strip_ansi(&reason, bytes_trim(buffer_view(&raw)));
     struct bytes text =
-        utf8_head(buffer_view(&reason), runner->started ? MAX_REASON : sizeof err->text);
+        utf8_head(buffer_view(&reason), runner->outcome->started ? MAX_REASON : sizeof err->text);
     text.size -= text.size && text.data[text.size - 1] == ':';
     return error_set(err, "%.*s", BYTES_ARG(text));
 }
@@ -103,7 +103,7 @@ static int judge(struct runner *runner, const struct cell *cell, const struct me
                  struct error *err)
 {
     double start_failure = scan_number(message_extra(reply, "start_failure"), 0);
-    runner->started |= !start_failure;
+    runner->outcome->started |= !start_failure;
     if (start_failure) {
         describe_failure(runner, reply, err);
         return error_as(err, start_failure == ERROR_MACHINE ? ERROR_MACHINE
@@ -117,10 +117,12 @@ static int judge(struct runner *runner, const struct cell *cell, const struct me
         return 0;
     }
     /* Without their variables, the cells after a death could only fail in misleading ways. */
-    bool allowed = runner->settings->allow_errors || cell_has_tag(cell, "raises-exception");
-    if (allowed && !scan_equals(message_extra(reply, "state"), "lost"))
-        return 0;
-    return describe_failure(runner, reply, err);
+    bool expected = cell_has_tag(cell, "raises-exception");
+    if (!(expected || runner->settings->allow_errors) ||
+        scan_equals(message_extra(reply, "state"), "lost"))
+        return describe_failure(runner, reply, err);
+    runner->outcome->failed_cells += !expected;
+    return 0;
 }
 
 static int run_cell(struct runner *runner, struct cell *cell, struct error *err)
@@ -133,7 +135,7 @@ static int run_cell(struct runner *runner, struct cell *cell, struct error *err)
         .code = progress->source, .listener = on_message, .context = runner};
     AUTO_MESSAGE struct message *reply = client_execute(runner->client, &execution, err);
     if (!reply) {
-        runner->started = true;
+        runner->outcome->started = true;
         outputs_add_error(&cell->outputs,
                           runner->stop_deadline ? "KeyboardInterrupt" : "KernelDied",
                           bytes_of(err->text));
@@ -141,7 +143,7 @@ static int run_cell(struct runner *runner, struct cell *cell, struct error *err)
     int result = reply ? judge(runner, cell, reply, err) : -1;
     if (runner->stop_deadline)
         return error_set(err, "interrupted in cell %zu of %zu", progress->number, progress->total);
-    if (result < 0 && runner->started)
+    if (result < 0 && runner->outcome->started)
         return error_wrap(err, "cell %zu of %zu failed", progress->number, progress->total);
     return result;
 }
@@ -164,7 +166,7 @@ static int record_language(struct runner *runner, struct notebook *notebook, str
 static int run_cells(struct runner *runner, struct notebook *notebook, struct error *err)
 {
     int result = record_language(runner, notebook, err);
-    runner->started = result == 0 && runner->progress.total == 0;
+    runner->outcome->started = result == 0 && runner->progress.total == 0;
     for (size_t i = 0; i < notebook->count; i++) {
         struct cell *cell = notebook->cells[i];
         if (!is_run(cell))
@@ -180,11 +182,13 @@ static int run_cells(struct runner *runner, struct notebook *notebook, struct er
 }
 
 int runner_run(struct notebook *notebook, struct client *client,
-               const struct run_settings *settings, int stops, bool *started, struct error *err)
+               const struct run_settings *settings, int stops, struct run_outcome *outcome,
+               struct error *err)
 {
     AUTO_COLLECTOR struct collector *collector = collector_new(notebook, MAX_OUTPUTS);
     struct runner runner = {
         .settings = settings,
+        .outcome = outcome,
         .client = client,
         .collector = collector,
         .progress = {settings->show_progress, runner_count(notebook), .since = clock_now()},
@@ -201,6 +205,5 @@ int runner_run(struct notebook *notebook, struct client *client,
     event_free(tick);
     progress_clear(&runner.progress);
     collector_finish(collector);
-    *started = runner.started;
     return result;
 }

@@ -1,12 +1,17 @@
 /* Notebooks as HTML that needs no other file. Every function appends to `out`. */
 #pragma once
 
+#include <jansson.h>
+
 #include "notebooks/notebook.h"
+
+#define IMAGE_MAX_SIZE (32 * MIB)
 
 enum html_trust {
     /*
      * No script runs and nothing is fetched. HTML is rebuilt from a short list of plain elements,
-     * so it cannot restyle or escape its own box, and the page's content policy is a second lock.
+     * so it can colour its own box but not leave it, and the page's content policy is a second
+     * lock.
      */
     HTML_UNTRUSTED,
 
@@ -14,20 +19,49 @@ enum html_trust {
     HTML_TRUSTED,
 };
 
+/* Appends the file that an <img> links to. `path` is as linked, relative or not, and is no URL. */
+typedef bool image_reader(void *context, const char *path, struct buffer *content);
+
+/* How cells are shown. One view serves a whole page. All is optional, and borrowed. */
+struct html_view {
+    const char *language; /* picks the colouring of code */
+    enum html_trust trust;
+    image_reader *read_image;
+    void *context;
+    bool hide_code;
+    const json_t *widgets; /* from widget_index */
+    struct bytes plotly;   /* plotly.js itself; without it a chart fetches that from its makers */
+
+    /* These start at zero. */
+    size_t spent, scripts_left_out;
+    unsigned depth; /* of widgets within widgets */
+    bool has_charts;
+};
+
+/* Counts bytes that the page takes in by reference, as often as it likes. False once too many. */
+bool html_view_spend(struct html_view *view, size_t size);
+
 /* Safe in text and in a quoted attribute. Malformed UTF-8 is repaired. */
 void html_escape(struct buffer *out, struct bytes text);
 
 /* Text as a terminal would leave it: colours, carriage returns, backspaces. Goes inside <pre>. */
 void html_terminal(struct buffer *out, struct bytes text);
 
-/* TeX, with any dollar signs around it, as MathML. What cannot be converted is shown as typed. */
+/* TeX, with its delimiters, as MathML. What cannot be converted is shown as typed. */
 void html_formula(struct buffer *out, struct bytes tex);
 
-/* GitHub's Markdown. `attachments` is a cell's, or NO_BYTES. */
+/* `attachments` is a cell's, or NO_BYTES. The first returns whether anything is visible. */
+bool html_fragment(struct buffer *out, struct bytes html, struct bytes attachments,
+                   struct html_view *view);
 void html_markdown(struct buffer *out, struct bytes text, struct bytes attachments,
-                   enum html_trust trust);
+                   struct html_view *view);
 
-/* A <section class="cell">, with source and outputs. `language` picks the colouring, or is NULL. */
+void html_outputs(struct buffer *out, const struct outputs *outputs, struct html_view *view);
+
+/* A <section class="cell">, with source and outputs. Tags hide nothing here. */
+void html_cell_in(struct buffer *out, const struct cell *cell, struct html_view *view);
+
+/* The same, with no linked images. */
 void html_cell(struct buffer *out, const struct cell *cell, const char *language,
                enum html_trust trust);
 
@@ -39,7 +73,3 @@ void html_cell(struct buffer *out, const struct cell *cell, const char *language
 void html_page_begin(struct buffer *out, const char *title, struct bytes style,
                      enum html_trust trust);
 void html_page_end(struct buffer *out);
-
-/* A whole page. */
-void html_notebook(struct buffer *out, const struct notebook *notebook, const char *title,
-                   enum html_trust trust);

@@ -5,28 +5,27 @@
 #include <cmark-gfm-core-extensions.h>
 #include <ctype.h>
 
-#include "base/json_view.h"
 #include "base/random.h"
 #include "notebooks/html/html.h"
-#include "notebooks/html/image.h"
-#include "notebooks/html/sanitize.h"
 
 /* cmark takes quadratic time on some inputs, and pads every row of a table to its full width. */
 #define MAX_UNTRUSTED_SIZE (64 * KIB)
 #define MAX_TABLE_CELLS 500000
-#define MAX_ATTACHED (64 * MIB) /* for one cell, which may show an attachment many times */
 #define MAX_FORMULA (4 * KIB)
 
+/*
+ * A formula's place is held by the marker, its number and "x". The marker has a dollar sign, so the
+ * sanitizer lets none into a style or a class, where the formula's text would count as code.
+ */
 struct formulas {
-    char marker[16]; /* a formula's place is held by the marker, its number and "x" */
+    char marker[16];
     struct bytes *items;
     size_t count;
 };
 
 /* The length of the $formula$ or $$formula$$ that `text` starts with, or 0. */
-static size_t formula_length(struct bytes text)
+static size_t dollars_length(struct bytes text)
 {
-    text = bytes_first(text, MAX_FORMULA);
     size_t fence = bytes_start_with(text, "$$") ? 2 : 1;
     for (size_t at = fence; at < text.size; at++) {
         struct bytes rest = bytes_after(text, at);
@@ -46,10 +45,35 @@ static size_t formula_length(struct bytes text)
     return 0;
 }
 
+static size_t length_through(struct bytes text, const char *end)
+{
+    const char *found = memmem(text.data, text.size, end, strlen(end));
+    size_t size = found ? (size_t)(found - text.data) + strlen(end) : 0;
+    return bytes_contain(bytes_first(text, size), "`") ? 0 : size;
+}
+
+/* The length of the formula that `text` starts with, in any form that Jupyter knows, or 0. */
+static size_t formula_length(struct bytes text)
+{
+    text = bytes_first(text, MAX_FORMULA);
+    if (text.data[0] == '$')
+        return dollars_length(text);
+    if (text.data[0] != '\\')
+        return 0;
+    if (bytes_start_with(text, "\\\\(") || bytes_start_with(text, "\\\\["))
+        return length_through(text, text.data[2] == '(' ? "\\\\)" : "\\\\]");
+    if (!bytes_start_with(text, "\\begin{"))
+        return 0;
+    struct bytes name =
+        bytes_after(bytes_first(text, length_through(text, "}")), strlen("\\begin"));
+    AUTO_FREE char *end = xasprintf("\\end%.*s", BYTES_ARG(name));
+    return length_through(text, end);
+}
+
 static void lift_formulas(struct buffer *out, struct bytes text, struct formulas *formulas)
 {
     for (size_t size; text.size; text = bytes_after(text, size)) {
-        if (text.data[0] == '$' && (size = formula_length(text))) {
+        if ((size = formula_length(text))) {
             buffer_printf(out, "%s%zux", formulas->marker, formulas->count);
             *APPEND(formulas->items, formulas->count) = bytes_first(text, size);
         } else {
@@ -94,37 +118,44 @@ static bool tables_are_small(struct bytes text)
     return widest * rows <= MAX_TABLE_CELLS;
 }
 
-static void embed_attachments(cmark_node *document, struct bytes attachments)
+/* As Jupyter names a heading, so that a table of contents works. */
+static void add_anchor(cmark_node *heading)
 {
-    static const char SCHEME[] = "attachment:";
-    size_t attached = 0;
-    cmark_iter *walk = cmark_iter_new(document);
-    for (cmark_event_type event; (event = cmark_iter_next(walk)) != CMARK_EVENT_DONE;) {
+    AUTO_BUFFER struct buffer name = {0}, html = {0};
+    cmark_iter *walk = cmark_iter_new(heading);
+    while (cmark_iter_next(walk) != CMARK_EVENT_DONE) {
         cmark_node *node = cmark_iter_get_node(walk);
-        if (event != CMARK_EVENT_ENTER || cmark_node_get_type(node) != CMARK_NODE_IMAGE ||
-            !starts_with(cmark_node_get_url(node), SCHEME) || attached > MAX_ATTACHED)
-            continue;
-        AUTO_BUFFER struct buffer url = {0};
-        if (image_url(&url, scan_get(attachments, cmark_node_get_url(node) + strlen(SCHEME))))
-            cmark_node_set_url(node, url.data);
-        attached += url.size;
+        if (cmark_node_get_type(node) == CMARK_NODE_TEXT ||
+            cmark_node_get_type(node) == CMARK_NODE_CODE)
+            buffer_add_text(&name, cmark_node_get_literal(node));
     }
     cmark_iter_free(walk);
+    for (char *at = name.data; at && (at = strchr(at, ' '));)
+        *at = '-';
+    buffer_add_text(&html, "<a id=\"");
+    html_escape(&html, buffer_view(&name));
+    buffer_add_text(&html, "\"></a>");
+    cmark_node *anchor = cmark_node_new(CMARK_NODE_HTML_INLINE);
+    cmark_node_set_literal(anchor, html.data);
+    cmark_node_append_child(heading, anchor);
 }
 
 /* Raw HTML is let through here, for the caller to sanitize. The caller frees the result. */
-static char *render(struct bytes text, struct bytes attachments)
+static char *render(struct bytes text)
 {
     const int options = CMARK_OPT_UNSAFE | CMARK_OPT_VALIDATE_UTF8;
     cmark_gfm_core_extensions_ensure_registered();
     cmark_parser *parser = cmark_parser_new(options);
     cmark_parser_attach_syntax_extension(parser, cmark_find_syntax_extension("strikethrough"));
     cmark_parser_attach_syntax_extension(parser, cmark_find_syntax_extension("autolink"));
+    cmark_parser_attach_syntax_extension(parser, cmark_find_syntax_extension("tasklist"));
     if (tables_are_small(text))
         cmark_parser_attach_syntax_extension(parser, cmark_find_syntax_extension("table"));
     cmark_parser_feed(parser, text.data, text.size);
     cmark_node *document = cmark_parser_finish(parser);
-    embed_attachments(document, attachments);
+    for (cmark_node *node = cmark_node_first_child(document); node; node = cmark_node_next(node))
+        if (cmark_node_get_type(node) == CMARK_NODE_HEADING)
+            add_anchor(node);
     char *html = cmark_render_html(document, options, cmark_parser_get_syntax_extensions(parser));
     cmark_node_free(document);
     cmark_parser_free(parser);
@@ -132,21 +163,20 @@ static char *render(struct bytes text, struct bytes attachments)
 }
 
 void html_markdown(struct buffer *out, struct bytes text, struct bytes attachments,
-                   enum html_trust trust)
+                   struct html_view *view)
 {
-    if (trust == HTML_UNTRUSTED && text.size > MAX_UNTRUSTED_SIZE) {
+    if (view->trust == HTML_UNTRUSTED && text.size > MAX_UNTRUSTED_SIZE) {
         buffer_add_text(out, "<pre>");
         html_escape(out, text);
         buffer_add_text(out, "</pre>");
         return;
     }
-    struct formulas formulas = {.marker = "tex"};
+    struct formulas formulas = {.marker = "tex$"};
     memcpy(formulas.marker + strlen(formulas.marker), uuid_new().text, 8);
     AUTO_BUFFER struct buffer lifted = {0}, clean = {0};
     lift_formulas(&lifted, text, &formulas);
-    AUTO_FREE char *html = render(buffer_view(&lifted), attachments);
-    if (trust == HTML_UNTRUSTED)
-        html_sanitize(&clean, bytes_of(html));
-    restore_formulas(out, trust == HTML_UNTRUSTED ? buffer_view(&clean).data : html, &formulas);
+    AUTO_FREE char *html = render(buffer_view(&lifted));
+    html_fragment(&clean, bytes_of(html), attachments, view);
+    restore_formulas(out, buffer_view(&clean).data, &formulas);
     free(formulas.items);
 }

@@ -1,9 +1,8 @@
 #include "notebooks/html/sanitize.h"
 
-#include <ctype.h>
-#include <strings.h>
-
 #include "notebooks/html/html.h"
+#include "notebooks/html/style.h"
+#include "notebooks/html/token.h"
 
 #define MAX_DEPTH 64
 
@@ -39,6 +38,9 @@ static const struct element ELEMENTS[] = {
     {"dl"},
     {"dt", SIBLING},
     {"em"},
+    {"figcaption"},
+    {"figure"},
+    {"font"},
     {"h1"},
     {"h2"},
     {"h3"},
@@ -49,12 +51,15 @@ static const struct element ELEMENTS[] = {
     {"i"},
     {"iframe", HIDDEN},
     {"img", VOID},
+    {"input", VOID},
+    {"ins"},
     {"kbd"},
     {"li", SIBLING},
     {"mark"},
     {"ol"},
     {"p", SIBLING},
     {"pre"},
+    {"progress"},
     {"s"},
     {"script", HIDDEN},
     {"small"},
@@ -79,15 +84,12 @@ static const struct element ELEMENTS[] = {
     {"ul"},
 };
 
-/* An attribute is kept if its value starts with the prefix of one of its rows. */
-static const struct {
-    const char *name, *prefix;
-} ATTRIBUTES[] = {
-    {"align", ""},          {"alt", ""},         {"colspan", ""},      {"height", ""},
-    {"rowspan", ""},        {"start", ""},       {"title", ""},        {"width", ""},
-    {"href", "#"},          {"href", "http://"}, {"href", "https://"}, {"href", "mailto:"},
-    {"src", "data:image/"},
-};
+/* Attributes that are kept whatever they hold. */
+static const char *const ATTRIBUTES[] = {"align",  "alt",   "color", "colspan", "height",
+                                         "hidden", "max",   "open",  "rowspan", "start",
+                                         "title",  "value", "width"};
+
+static const char *const LINK_SCHEMES[] = {"http://", "https://", "mailto:"};
 
 struct sanitizer {
     struct buffer *out;
@@ -95,82 +97,61 @@ struct sanitizer {
     const struct element *open[MAX_DEPTH];
     size_t depth;
     bool visible;
+    bool styled; /* a style sheet was kept, so classes mean something */
 };
-
-static bool is_named(struct bytes text, const char *name)
-{
-    return text.size == strlen(name) && strncasecmp(text.data, name, text.size) == 0;
-}
-
-static struct bytes take_until(struct bytes *rest, const char *stops)
-{
-    size_t size = 0;
-    while (size < rest->size && !(rest->data[size] && strchr(stops, rest->data[size])))
-        size++;
-    struct bytes taken = bytes_first(*rest, size);
-    *rest = bytes_after(*rest, size);
-    return taken;
-}
-
-static bool take(struct bytes *rest, const char *word)
-{
-    if (!is_named(bytes_first(*rest, strlen(word)), word))
-        return false;
-    *rest = bytes_after(*rest, strlen(word));
-    return true;
-}
-
-static void skip_space(struct bytes *rest)
-{
-    while (rest->size && isspace((unsigned char)rest->data[0]))
-        *rest = bytes_after(*rest, 1);
-}
-
-static void skip_past(struct bytes *rest, const char *word)
-{
-    while (rest->size && !take(rest, word))
-        *rest = bytes_after(*rest, 1);
-}
 
 /* Entities are left for the browser: they stand for characters, never for markup. */
 static void add_text(struct buffer *out, struct bytes text)
 {
-    while (text.size) {
-        html_escape(out, take_until(&text, "&"));
-        if (take(&text, "&"))
-            buffer_add_char(out, '&');
+    for (const char *end; text.size && (end = memchr(text.data, '&', text.size));) {
+        html_escape(out, bytes_first(text, (size_t)(end - text.data)));
+        buffer_add_char(out, '&');
+        text = bytes_after(text, (size_t)(end + 1 - text.data));
     }
+    html_escape(out, text);
 }
 
-static struct bytes take_value(struct bytes *rest)
+static void add_attribute(struct buffer *out, const char *name, const char *prefix,
+                          struct bytes value)
 {
-    skip_space(rest);
-    if (!take(rest, "="))
-        return NO_BYTES;
-    skip_space(rest);
-    const char *quote = take(rest, "\"") ? "\"" : take(rest, "'") ? "'" : NULL;
-    struct bytes value = take_until(rest, quote ? quote : " \t\r\n>");
-    if (quote)
-        take(rest, quote);
-    return value;
+    buffer_printf(out, " %s=\"%s", name, prefix);
+    add_text(out, value);
+    buffer_add_char(out, '"');
 }
 
-/* Reads to the end of a tag, and appends the attributes that may stay. */
-static void take_attributes(struct bytes *rest, struct buffer *kept)
+static void add_link(struct buffer *out, struct bytes target)
 {
-    for (skip_space(rest); rest->size && !take(rest, ">"); skip_space(rest)) {
-        if (take(rest, "/"))
-            continue;
-        struct bytes name = take_until(rest, " \t\r\n=/>"), value = take_value(rest);
-        for (size_t i = 0; i < COUNT_OF(ATTRIBUTES); i++) {
-            if (!is_named(name, ATTRIBUTES[i].name) ||
-                !bytes_start_with(value, ATTRIBUTES[i].prefix))
-                continue;
-            buffer_printf(kept, " %s=\"", ATTRIBUTES[i].name);
-            add_text(kept, value);
-            buffer_add_char(kept, '"');
-        }
-    }
+    if (bytes_start_with(target, "#"))
+        add_attribute(out, "href", "#" STYLE_PREFIX, bytes_after(target, 1));
+    for (size_t i = 0; i < COUNT_OF(LINK_SCHEMES); i++)
+        if (bytes_start_with(target, LINK_SCHEMES[i]))
+            add_attribute(out, "href", "", target);
+}
+
+static bool is_embedded(struct bytes source)
+{
+    return bytes_start_with(source, "data:image/");
+}
+
+static void keep_attribute(struct sanitizer *s, struct bytes name, struct bytes value)
+{
+    AUTO_BUFFER struct buffer clean = {0};
+    if (token_named(name, "href"))
+        add_link(s->out, value);
+    else if (token_named(name, "src") && is_embedded(value))
+        add_attribute(s->out, "src", "", value);
+    else if (token_named(name, "id") || token_named(name, "name"))
+        add_attribute(s->out, "id", STYLE_PREFIX, value);
+    else if (token_named(name, "style"))
+        style_add_declarations(&clean, value);
+    else if (token_named(name, "class") && s->styled)
+        style_add_classes(&clean, value);
+    if (clean.size)
+        add_attribute(s->out, token_named(name, "style") ? "style" : "class", "",
+                      buffer_view(&clean));
+    for (size_t i = 0; i < COUNT_OF(ATTRIBUTES); i++)
+        if (token_named(name, ATTRIBUTES[i]))
+            add_attribute(s->out, ATTRIBUTES[i], "", value);
 }
 
 static const char *written_name(const struct element *element)
@@ -194,15 +175,34 @@ static void end_element(struct sanitizer *s, const struct element *element)
     }
 }
 
-static void start_element(struct sanitizer *s, const struct element *element,
-                          struct bytes attributes)
+static void keep_sheet(struct sanitizer *s, struct bytes sheet)
 {
-    if (element->kind == HIDDEN) {
-        AUTO_FREE char *end = xasprintf("</%s", element->name);
-        skip_past(&s->rest, end);
-        skip_past(&s->rest, ">");
-        return;
-    }
+    AUTO_BUFFER struct buffer rules = {0};
+    style_add_rules(&rules, sheet);
+    if (rules.size)
+        buffer_printf(s->out, "<style>%s</style>", rules.data);
+    s->styled |= rules.size > 0;
+}
+
+/* A form's controls go, but a task list's boxes are its content. */
+static void add_checkbox(struct sanitizer *s, const struct html_token *tag)
+{
+    if (token_named(token_attribute(tag, "type"), "checkbox") &&
+        token_attribute(tag, "disabled").data)
+        buffer_printf(s->out, "<span class=\"task\">%s</span>",
+                      token_attribute(tag, "checked").data ? "☑" : "☐");
+}
+
+static void add_missing_image(struct sanitizer *s, const struct html_token *tag)
+{
+    buffer_add_text(s->out, "<span class=\"note\">[image not included: ");
+    add_text(s->out, token_attribute(tag, "src"));
+    buffer_add_text(s->out, "]</span>");
+}
+
+static void open_element(struct sanitizer *s, const struct element *element,
+                         struct bytes attributes)
+{
     if (element->kind == SIBLING && s->depth && s->open[s->depth - 1] == element)
         close_down_to(s, s->depth - 1);
     if (element->kind != VOID) {
@@ -210,43 +210,50 @@ static void start_element(struct sanitizer *s, const struct element *element,
             return;
         s->open[s->depth++] = element;
     }
-    s->visible |= bytes_contain(attributes, " src=\"");
-    buffer_printf(s->out, "<%s%.*s>", written_name(element), BYTES_ARG(attributes));
+    buffer_printf(s->out, "<%s", written_name(element));
+    for (struct bytes name, value; token_next_attribute(&attributes, &name, &value);)
+        keep_attribute(s, name, value);
+    buffer_add_char(s->out, '>');
 }
 
-static void take_tag(struct sanitizer *s)
+static void start_element(struct sanitizer *s, const struct element *element,
+                          const struct html_token *tag)
 {
-    bool ending = take(&s->rest, "/");
-    struct bytes name = take_until(&s->rest, " \t\r\n/>");
-    AUTO_BUFFER struct buffer attributes = {0};
-    take_attributes(&s->rest, &attributes);
-    for (const struct element *element = ELEMENTS; element < ELEMENTS + COUNT_OF(ELEMENTS);
-         element++) {
-        if (!is_named(name, element->name))
-            continue;
-        if (ending)
-            end_element(s, element);
-        else
-            start_element(s, element, buffer_view(&attributes));
-        return;
-    }
+    bool is_image = same(element->name, "img");
+    s->visible |= is_image;
+    if (same(element->name, "style"))
+        keep_sheet(s, token_skip_content(&s->rest, element->name));
+    else if (element->kind == HIDDEN)
+        token_skip_content(&s->rest, element->name);
+    else if (same(element->name, "input"))
+        add_checkbox(s, tag);
+    else if (is_image && !is_embedded(token_attribute(tag, "src")))
+        add_missing_image(s, tag);
+    else
+        open_element(s, element, tag->attributes);
+}
+
+static const struct element *element_named(struct bytes name)
+{
+    for (size_t i = 0; i < COUNT_OF(ELEMENTS); i++)
+        if (token_named(name, ELEMENTS[i].name))
+            return &ELEMENTS[i];
+    return NULL;
 }
 
 bool html_sanitize(struct buffer *out, struct bytes html)
 {
     struct sanitizer s = {.out = out, .rest = html};
-    while (s.rest.size) {
-        struct bytes text = take_until(&s.rest, "<");
-        s.visible |= bytes_trim(text).size > 0;
-        add_text(out, text);
-        if (take(&s.rest, "<!--"))
-            skip_past(&s.rest, "-->");
-        else if (!take(&s.rest, "<") || !s.rest.size)
-            break;
-        else if (isalpha((unsigned char)s.rest.data[0]) || strchr("/!?", s.rest.data[0]))
-            take_tag(&s);
-        else
-            buffer_add_text(out, "&lt;");
+    for (struct html_token token; token_next(&s.rest, &token);) {
+        const struct element *element = element_named(token.name);
+        if (token.kind == TOKEN_TEXT) {
+            s.visible |= bytes_trim(token.whole).size > 0;
+            add_text(out, token.whole);
+        } else if (element && token.kind == TOKEN_START) {
+            start_element(&s, element, &token);
+        } else if (element) {
+            end_element(&s, element);
+        }
     }
     close_down_to(&s, 0);
     return s.visible;

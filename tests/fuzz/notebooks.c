@@ -3,25 +3,39 @@
 
 #include <strings.h>
 
+#include "base/json_tree.h"
+#include "base/json_view.h"
+#include "base/text.h"
 #include "notebooks/collector.h"
 #include "notebooks/html/highlight.h"
-#include "notebooks/html/html.h"
+#include "notebooks/html/report.h"
 #include "notebooks/html/sanitize.h"
+#include "notebooks/html/widget.h"
+#include "notebooks/jupytext.h"
 #include "notebooks/nbgrader/redact.h"
 #include "notebooks/nbgrader/repair.h"
 #include "notebooks/nbgrader/score.h"
 #include "notebooks/parameters.h"
+#include "notebooks/yaml.h"
 
 static bool is_at(struct bytes text, size_t at, const char *word)
 {
     return text.size - at >= strlen(word) && strncasecmp(text.data + at, word, strlen(word)) == 0;
 }
 
+static void require_plain_css(const char *css, const char *end)
+{
+    const char *stop = css + strcspn(css, "<\"'\\/@&$+~*");
+    REQUIRE(starts_with(stop, end));
+    AUTO_FREE char *text = xstrndup(css, (size_t)(stop - css));
+    REQUIRE(!strcasestr(text, ":url(") && !strcasestr(text, ";position:"));
+}
+
 /* Our HTML escapes every < that is text and quotes every value, so a simple reader will do. */
 static void require_inert(const struct buffer *page)
 {
     static const char *const ELEMENTS[] = {"<script", "<iframe", "<object", "<embed", "<form",
-                                           "<style",  "<link",   "<meta",   "<base",  "<svg"};
+                                           "<link",   "<meta",   "<base",   "<svg"};
     static const char *const ATTRIBUTES[] = {" on", " href=\"javascript:", " src=\"http"};
     struct bytes html = buffer_view(page);
     bool in_tag = false, in_value = false;
@@ -31,6 +45,10 @@ static void require_inert(const struct buffer *page)
             REQUIRE(!is_at(html, at, ELEMENTS[i]));
         for (size_t i = 0; c == ' ' && in_tag && !in_value && i < COUNT_OF(ATTRIBUTES); i++)
             REQUIRE(!is_at(html, at, ATTRIBUTES[i]));
+        if (c == '<' && is_at(html, at, "<style>"))
+            require_plain_css(html.data + at + strlen("<style>"), "</style>");
+        if (in_tag && !in_value && is_at(html, at, " style=\""))
+            require_plain_css(html.data + at + strlen(" style=\""), "\"");
         in_value ^= in_tag && c == '"';
         in_tag = c == '<' || (in_tag && (in_value || c != '>'));
     }
@@ -51,10 +69,12 @@ static void write_and_render(const struct notebook *notebook)
 
     AUTO_BUFFER struct buffer html = {0};
     AUTO_FREE char *language = notebook_language(notebook);
+    AUTO_JSON json_t *widgets = widget_index(notebook);
+    struct html_view view = {language, HTML_UNTRUSTED, .widgets = widgets};
     for (size_t i = 0; i < notebook->count; i++)
-        html_cell(&html, notebook->cells[i], language, HTML_UNTRUSTED);
+        html_cell_in(&html, notebook->cells[i], &view);
     require_inert(&html);
-    html_notebook(&html, notebook, "title", HTML_TRUSTED);
+    report_write(&html, notebook, &(struct report){"title", .view.trust = HTML_TRUSTED});
 }
 
 FUZZ_TARGET(notebook)
@@ -72,6 +92,24 @@ FUZZ_TARGET(notebook)
     write_and_render(notebook);
 }
 
+FUZZ_TARGET(jupytext)
+{
+    static const char *const NAMES[] = {"a.py", "a.md"};
+    for (size_t i = 0; i < COUNT_OF(NAMES) && utf8_valid(input); i++) {
+        struct error err;
+        AUTO_NOTEBOOK struct notebook *notebook = notebook_new();
+        if (jupytext_read(notebook, NAMES[i], input, &err) == 0)
+            write_and_render(notebook);
+    }
+}
+
+FUZZ_TARGET(yaml)
+{
+    struct error err;
+    AUTO_BUFFER struct buffer json = {0};
+    REQUIRE(yaml_to_json(&json, input, &err) < 0 || scan_check(buffer_view(&json), &err) == 0);
+}
+
 FUZZ_TARGET(html)
 {
     AUTO_BUFFER struct buffer html = {0};
@@ -79,7 +117,8 @@ FUZZ_TARGET(html)
     html_terminal(&html, input);
     html_formula(&html, input);
     html_highlight(&html, input, input.size % 2 ? "python" : "r");
-    html_markdown(&html, input, BYTES("{\"a.png\":{\"image/png\":\"AAAA\"}}"), HTML_UNTRUSTED);
+    html_markdown(&html, input, BYTES("{\"a.png\":{\"image/png\":\"AAAA\"}}"),
+                  &(struct html_view){0});
     require_inert(&html);
 }
 

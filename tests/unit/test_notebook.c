@@ -72,7 +72,7 @@ TEST(what_is_no_notebook_is_refused_with_the_cause)
         {" \n", "it is empty"},
         {"{\"cells\":[\n{\"cell", "ends early at line 2, column 7"},
         {"[]", "no \"cells\" list"},
-        {"{\"nbformat\":3,\"worksheets\":[]}", "format 3"},
+        {"{\"nbformat\":2,\"worksheets\":[]}", "format 2"},
         {DOCUMENT(CODE("") ",7"), "cell 2: its \"cell_type\""},
         {DOCUMENT(CODE(",\"source\":[1]")), "cell 1: its \"source\""},
         {DOCUMENT(CODE(",\"outputs\":[1]")), "cell 1: its output 1"},

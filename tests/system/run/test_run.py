@@ -196,6 +196,7 @@ def test_a_file_saved_on_windows_without_cell_ids_runs_from_a_pipe(me, encoding)
         (["in.ipynb", "-o", "."], "directory"),
         (["in.ipynb", "-o", "out.pdf"], "must end in .ipynb or .html"),
         (["in.ipynb", "-p", "a=1", "b=2"], "-p NAME VALUE"),
+        (["in.ipynb", "--no-input"], "add -o NAME.html"),
     ],
 )
 def test_bad_input_is_refused_before_anything_runs(me, arguments, message):
