@@ -14,7 +14,6 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "base/timer.h"
-#include "base/trim_heap.h"
 #include "guest/bridge/kernel.h"
 #include "protocol/link.h"
 #include "protocol/stream.h"
@@ -75,7 +74,6 @@ static void follow_start(struct bridge *bridge, struct message *message)
                       "{\"checkpoints\":false,\"kernel_info\":%.*s}",
                       BYTES_ARG(bridge->info->parts[PART_CONTENT]));
     link_send(bridge->link, ready);
-    footprint_shed();
 }
 
 static void report_drop(struct bridge *bridge, const struct error *why)

@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "base/trim_heap.h"
 #include "kernelhost/egress/proxy.h"
 #include "kernelhost/privileged/template.h"
 #include "kernelhost/session/keeper_protocol.h"
@@ -141,8 +140,6 @@ static void serve(struct keeper *keeper, int socket)
         AUTO(descriptors_close) struct descriptors fds = {0};
         report.failed = obey(keeper, &report, &fds) < 0;
         packet_send(socket, &report, sizeof report, &fds);
-        if (keeper->config->setup.binding) /* a server's sessions share these pages */
-            footprint_shed();
     } while (packet_receive(socket, &request, 1, NULL) == 1);
     destroy(keeper);
 }

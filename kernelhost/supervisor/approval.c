@@ -4,6 +4,7 @@
 
 #include "base/json_view.h"
 #include "kernelhost/governance/policy.h"
+#include "kernelhost/supervisor/running_cell.h"
 
 #define MAX_HELD 16 /* the oldest gives way */
 
@@ -13,7 +14,6 @@ struct held {
 };
 
 struct approvals {
-    uint64_t failures; /* in a row */
     struct held held[MAX_HELD];
     size_t next;
 };
@@ -54,19 +54,19 @@ static void on_ruling(void *context, enum ruling ruling, const char *reason)
     } else if (ruling == RULING_ASK) {
         error_set(&refusal.detail, "%s Only a server has approvers.", reason);
     }
-    requests_fail(request, &refusal);
+    running_cell_fail(request, &refusal);
 }
 
 enum approval_answer approval_ask(struct request *request)
 {
     struct supervisor *s = request->supervisor;
-    if (s->limits->max_failures && s->approvals->failures >= s->limits->max_failures) {
+    if (s->limits->max_failures && s->failures >= s->limits->max_failures) {
         struct stop_reason refusal = {CAUSE_DENIED};
         error_set(&refusal.detail,
                   "The cell was not run: %" PRIu64 " in a row have failed, which is all that "
                   "--max-failures allows. Restart the kernel to go on.",
-                  s->approvals->failures);
-        requests_fail(request, &refusal);
+                  s->failures);
+        running_cell_fail(request, &refusal);
         return APPROVAL_REFUSED;
     }
     if (!approval_judges(s))
@@ -75,19 +75,6 @@ enum approval_answer approval_ask(struct request *request)
     request->stage = STAGE_JUDGING;
     request->check = policy_ask(s->loop, &question, on_ruling, request);
     return APPROVAL_JUDGING;
-}
-
-void approval_count(const struct request *request, const char *status)
-{
-    struct approvals *approvals = request->supervisor->approvals;
-    if (request->stage == STAGE_SENT &&
-        !scan_bool(message_field(request->message, "silent"), false))
-        approvals->failures = same(status, "ok") ? 0 : approvals->failures + 1;
-}
-
-void approval_reset(struct supervisor *s)
-{
-    s->approvals->failures = 0;
 }
 
 struct message *approval_release(struct supervisor *s, const struct message *approve,

@@ -1,7 +1,7 @@
 /* Whether a cell may run: --max-failures, the policy, and cells held for an approver. */
 #pragma once
 
-#include "kernelhost/supervisor/requests.h"
+#include "kernelhost/supervisor/request.h"
 
 enum approval_answer {
     APPROVAL_OPEN,
@@ -15,10 +15,6 @@ struct approvals *approval_new(void);
 bool approval_judges(const struct supervisor *s);
 
 enum approval_answer approval_ask(struct request *request);
-
-/* Counts a cell's outcome. A restart forgives all. */
-void approval_count(const struct request *request, const char *status);
-void approval_reset(struct supervisor *s);
 
 /* Takes out the cell that an `approve` command names, with that command's id as its own. */
 struct message *approval_release(struct supervisor *s, const struct message *approve,

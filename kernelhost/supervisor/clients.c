@@ -8,7 +8,6 @@
 #include "base/timer.h"
 #include "kernelhost/supervisor/host_commands.h"
 #include "kernelhost/supervisor/jail_link.h"
-#include "kernelhost/supervisor/lifecycle.h"
 #include "kernelhost/supervisor/requests.h"
 #include "protocol/stream.h"
 
@@ -86,7 +85,7 @@ static void on_closed(void *owner, const struct error *err)
             zeromq_free(&client->zeromq, 0);
         if (s->config->setup.binding)
             binding_close(s->config->setup.binding);
-        lifecycle_exit(s, CAUSE_STOP);
+        lifecycle_exit(&s->life, CAUSE_STOP);
     }
 }
 

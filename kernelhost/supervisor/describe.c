@@ -4,8 +4,9 @@
 
 #include "base/clock.h"
 #include "base/json_view.h"
+#include "kernelhost/session/limits.h"
 #include "kernelhost/supervisor/jail_link.h"
-#include "kernelhost/supervisor/requests.h"
+#include "kernelhost/supervisor/request.h"
 
 static void add_comma(struct buffer *out)
 {
@@ -33,24 +34,12 @@ void describe_best_effort(const struct supervisor *s, struct buffer *out)
 static void add_limits(const struct supervisor *s, struct buffer *out)
 {
     const struct profile *limits = s->limits;
-    const struct {
-        const char *name;
-        double value;
-    } all[] = {
-        {"memory", (double)limits->quota.memory},   {"cpus", limits->quota.cpus},
-        {"pids", (double)limits->quota.pids},       {"disk", (double)limits->quota.disk},
-        {"max_output", (double)limits->max_output}, {"timeout", limits->timeout},
-        {"idle_timeout", limits->idle_timeout},     {"lifetime", s->lifetime},
-    };
-    buffer_add_text(out, "\"limits\":{");
-    for (size_t i = 0; i < COUNT_OF(all); i++) {
-        add_comma(out);
-        if (all[i].value > 0)
-            buffer_printf(out, "\"%s\":%.15g", all[i].name, all[i].value);
-        else
-            buffer_printf(out, "\"%s\":null", all[i].name);
-    }
-    buffer_add_text(out, "},\"best_effort\":");
+    struct limits present = limits_of(limits);
+    present.lifetime = s->lifetime;
+    AUTO_JSON json_t *described = limits_describe(&present);
+    buffer_add_text(out, "\"limits\":");
+    tree_dump(out, described);
+    buffer_add_text(out, ",\"best_effort\":");
     describe_best_effort(s, out);
     buffer_add_text(out, ",\"datasets\":[");
     for (size_t i = 0; i < limits->dataset_count; i++) {
@@ -64,16 +53,27 @@ static void add_limits(const struct supervisor *s, struct buffer *out)
 
 static const char *state_of(const struct supervisor *s)
 {
-    if (s->phase == PHASE_STARTING)
+    if (s->life.phase == PHASE_STARTING)
         return "starting";
-    if (s->phase != PHASE_RUNNING)
+    if (s->life.phase != PHASE_RUNNING)
         return "dead";
     return s->frozen ? "frozen" : requests_working(s) ? "busy" : "idle";
 }
 
+void describe_usage(struct supervisor *s, struct buffer *out)
+{
+    struct usage usage = jail_link_usage(s);
+    if (!s->meter)
+        usage.memory = usage.peak_memory = usage.pids = 0;
+    buffer_printf(out,
+                  "{\"memory\":%" PRIu64 ",\"peak_memory\":%" PRIu64
+                  ",\"cpu_seconds\":%.3f,\"pids\":%" PRIu64 ",\"disk\":%" PRIu64 "}",
+                  usage.memory, usage.peak_memory, s->earlier_cpu + usage.cpu_seconds, usage.pids,
+                  usage.disk);
+}
+
 void describe_session(struct supervisor *s, struct buffer *out)
 {
-    struct usage usage = s->meter ? jail_link_usage(s) : (struct usage){.disk = s->usage.disk};
     buffer_printf(
         out,
         "{\"status\":\"ok\",\"state\":\"%s\",\"checkpoints\":%s,\"execution_count\":%" PRIu64
@@ -81,10 +81,9 @@ void describe_session(struct supervisor *s, struct buffer *out)
         state_of(s), s->checkpoints ? "true" : "false", s->execution_count,
         requests_running(s, NULL),
         timestamp_of(clock_wall() - (clock_now() - s->last_activity)).text);
-    buffer_printf(out,
-                  "\"usage\":{\"memory\":%" PRIu64 ",\"peak_memory\":%" PRIu64
-                  ",\"cpu_seconds\":%.3f,\"pids\":%" PRIu64 ",\"disk\":%" PRIu64 "},",
-                  usage.memory, usage.peak_memory, usage.cpu_seconds, usage.pids, usage.disk);
+    buffer_add_text(out, "\"usage\":");
+    describe_usage(s, out);
+    buffer_add_char(out, ',');
     add_limits(s, out);
     buffer_add_char(out, '}');
 }
@@ -102,7 +101,7 @@ static void add_variables(struct buffer *out, const struct strings *variables)
     }
 }
 
-void describe_configuration(const struct supervisor *s, struct buffer *out)
+static void add_configuration(const struct supervisor *s, struct buffer *out)
 {
     /* Of duplicate keys the last counts, so the operator's go last. */
     buffer_add_text(out, "{\"env\":{");
@@ -119,4 +118,11 @@ void describe_configuration(const struct supervisor *s, struct buffer *out)
         buffer_printf(out, "\"seed\":%" PRIu64 ",", s->limits->seed);
     add_limits(s, out);
     buffer_add_char(out, '}');
+}
+
+void describe_to_jail(struct supervisor *s)
+{
+    AUTO_BUFFER struct buffer content = {0};
+    add_configuration(s, &content);
+    jail_link_tell(s, "configure", buffer_view(&content));
 }

@@ -3,8 +3,7 @@
 #include "base/json_view.h"
 #include "kernelhost/supervisor/approval.h"
 #include "kernelhost/supervisor/describe.h"
-#include "kernelhost/supervisor/jail_link.h"
-#include "kernelhost/supervisor/lifecycle.h"
+#include "kernelhost/supervisor/expiry.h"
 #include "kernelhost/supervisor/requests.h"
 
 #define MAX_AWAITED 64
@@ -71,6 +70,15 @@ static enum outcome interrupt(struct call *call)
     return ANSWERED;
 }
 
+static enum outcome cancel(struct call *call)
+{
+    struct bytes id = message_field(call->message, "msg_id");
+    if (scan_type(id) != SCAN_STRING ||
+        !requests_cancel(call->s, (struct bytes){id.data + 1, id.size - 2}))
+        return error_set(&call->err, "no cell with that id is waiting or running");
+    return DONE;
+}
+
 static void replace(char **text, char *newer)
 {
     if (newer) {
@@ -84,14 +92,14 @@ static enum outcome claim(struct call *call)
     struct supervisor *s = call->s;
     replace(&s->tenant, scan_dup(message_field(call->message, "tenant")));
     replace(&s->name, scan_dup(message_field(call->message, "name")));
-    lifecycle_claim(s);
+    expiry_claim(s);
     double lifetime = scan_number(message_field(call->message, "lifetime"), 0);
     if (lifetime > 0)
-        lifecycle_set_lifetime(s, lifetime);
+        expiry_set_lifetime(s, lifetime);
     struct bytes env = message_field(call->message, "env");
     if (scan_type(env) == SCAN_OBJECT) {
         replace(&s->claimed_env, bytes_dup(env));
-        jail_link_configure(s);
+        describe_to_jail(s);
     }
     return DONE;
 }
@@ -104,29 +112,29 @@ static enum outcome describe(struct call *call)
 
 static enum outcome touch(struct call *call)
 {
-    lifecycle_touch(call->s);
+    expiry_touch(call->s);
     return DONE;
 }
 
 static enum outcome restart(struct call *call)
 {
-    lifecycle_restart(call->s);
+    requests_restart(call->s);
     return LATER;
 }
 
 static enum outcome stop(struct call *call)
 {
     call->s->disposable |= scan_bool(message_field(call->message, "now"), false);
-    lifecycle_exit(call->s, CAUSE_STOP);
+    lifecycle_exit(&call->s->life, CAUSE_STOP);
     return DONE;
 }
 
 static enum outcome freeze(struct call *call)
 {
     bool frozen = scan_bool(message_field(call->message, "frozen"), true);
-    if (frozen && call->s->phase != PHASE_RUNNING)
+    if (frozen && call->s->life.phase != PHASE_RUNNING)
         return error_set(&call->err, "the kernel is not running");
-    lifecycle_freeze(call->s, frozen);
+    requests_freeze(call->s, frozen);
     return LATER;
 }
 
@@ -170,7 +178,7 @@ static enum outcome pass_to_guest(struct call *call)
         return error_set(&call->err, "this session has a policy, so it only runs cells");
     if (!resolved || resolved->engine != ENGINE_PYTHON)
         return error_set(&call->err, "only the Python engine runs commands");
-    lifecycle_claim(call->s);
+    expiry_claim(call->s);
     requests_submit(call->client, NO_BYTES, call->message);
     return ANSWERED;
 }
@@ -185,6 +193,7 @@ static const struct {
     {"describe", describe},
     {"touch", touch},
     {"interrupt", interrupt},
+    {"cancel", cancel},
     {"restart", restart},
     {"stop", stop},
     {"freeze", freeze},

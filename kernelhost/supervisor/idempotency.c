@@ -1,15 +1,11 @@
 #include "kernelhost/supervisor/idempotency.h"
 
-#include <sodium.h>
-
+#include "base/digest.h"
 #include "base/json_view.h"
+#include "kernelhost/supervisor/clients.h"
 #include "kernelhost/supervisor/publish.h"
 
 #define MAX_KEYS 1024 /* the most recent */
-
-struct digest {
-    unsigned char bytes[crypto_hash_sha256_BYTES];
-};
 
 struct memory {
     struct digest key, code;
@@ -22,18 +18,16 @@ struct idempotency {
     bool had_cells;
 };
 
-static struct digest digest_of(struct bytes value)
+static struct digest digest_of_string(struct bytes value)
 {
     AUTO_BUFFER struct buffer text = {0};
-    struct digest digest;
     scan_string(&text, value);
-    crypto_hash_sha256(digest.bytes, (const void *)buffer_view(&text).data, text.size);
-    return digest;
+    return digest_of(buffer_view(&text));
 }
 
 static bool digests_equal(struct digest a, struct digest b)
 {
-    return memcmp(a.bytes, b.bytes, sizeof a.bytes) == 0;
+    return same(a.text, b.text);
 }
 
 static bool remember(void *context, struct message *message, uint64_t offset)
@@ -48,7 +42,8 @@ static bool remember(void *context, struct message *message, uint64_t offset)
     struct memory *slot = idempotency->count < MAX_KEYS
                               ? APPEND(idempotency->ring, idempotency->count)
                               : &idempotency->ring[idempotency->count++ % MAX_KEYS];
-    *slot = (struct memory){digest_of(key), digest_of(message_field(message, "code")), offset};
+    *slot = (struct memory){digest_of_string(key), digest_of_string(message_field(message, "code")),
+                            offset};
     return true;
 }
 
@@ -106,23 +101,25 @@ static bool replay_one(void *context, struct message *message, UNUSED uint64_t o
 
 static const struct memory *find(const struct idempotency *idempotency, struct bytes key)
 {
-    struct digest wanted = digest_of(key);
+    struct digest wanted = digest_of_string(key);
     for (size_t i = 0; i < MIN(idempotency->count, MAX_KEYS); i++)
         if (digests_equal(idempotency->ring[i].key, wanted))
             return &idempotency->ring[i];
     return NULL;
 }
 
-static bool follows_original(const struct request *request, struct bytes key)
+struct request *idempotency_original(struct request *request)
 {
-    for (const struct request *earlier = TAILQ_FIRST(&request->supervisor->requests);
-         earlier != request; earlier = TAILQ_NEXT(earlier, entry))
-        if (bytes_equal(message_extra(earlier->message, "key"), key))
-            return true;
-    return false;
+    struct bytes key = message_extra(request->message, "key");
+    struct request *first = TAILQ_FIRST(&request->supervisor->requests);
+    while (first != request &&
+           !(key.data && bytes_equal(message_extra(first->message, "key"), key)))
+        first = TAILQ_NEXT(first, entry);
+    return first;
 }
 
-bool idempotency_replay(struct request *request)
+bool idempotency_replay(struct request *request, struct message **reply,
+                        struct stop_reason *refusal)
 {
     struct supervisor *s = request->supervisor;
     if (!s->journal || request->stage != STAGE_WAITING)
@@ -133,25 +130,20 @@ bool idempotency_replay(struct request *request)
         return false;
     request->repeat = true;
     AUTO_MESSAGE struct message *redacted = redactor_message(s->redactor, request->message);
-    if (!digests_equal(memory->code, digest_of(message_field(redacted, "code")))) {
-        struct stop_reason conflict = {CAUSE_CONFLICT};
-        error_set(&conflict.detail, "That idempotency key was used before, with other code.");
-        requests_fail(request, &conflict);
+    if (!digests_equal(memory->code, digest_of_string(message_field(redacted, "code")))) {
+        refusal->cause = CAUSE_CONFLICT;
+        error_set(&refusal->detail, "That idempotency key was used before, with other code.");
         return true;
     }
-    if (follows_original(request, key))
+    if (idempotency_original(request) != request)
         return false;
 
     publish_status(request, "busy");
     request->busy = true;
     struct replay replay = {request};
-    struct stop_reason torn = {CAUSE_STOP, STATE_LOST};
-    journal_read(journal_fd(s->journal), memory->offset, replay_one, &replay, &torn.detail);
-    if (replay.reply)
-        requests_end(request, replay.reply);
-    else
-        requests_fail(request, &torn);
+    *refusal = (struct stop_reason){CAUSE_STOP, STATE_LOST};
+    journal_read(journal_fd(s->journal), memory->offset, replay_one, &replay, &refusal->detail);
     message_release(&replay.original);
-    message_release(&replay.reply);
+    *reply = replay.reply;
     return true;
 }

@@ -3,8 +3,9 @@
 #include "base/json_view.h"
 #include "base/version.h"
 #include "kernelhost/supervisor/approval.h"
-#include "kernelhost/supervisor/lifecycle.h"
+#include "kernelhost/supervisor/clients.h"
 #include "kernelhost/supervisor/publish.h"
+#include "kernelhost/supervisor/requests.h"
 
 void local_add_kernel_info(const struct supervisor *s, struct buffer *content, const char *banner)
 {
@@ -26,7 +27,7 @@ void local_add_kernel_info(const struct supervisor *s, struct buffer *content, c
 static bool answer(struct request *request, struct bytes content)
 {
     AUTO_MESSAGE struct message *reply = requests_reply(request, content);
-    requests_end(request, reply);
+    publish_end(request, reply);
     return true;
 }
 
@@ -37,13 +38,13 @@ static bool answer(struct request *request, struct bytes content)
 static bool answer_kernel_info(struct request *request)
 {
     struct supervisor *s = request->supervisor;
-    bool down = s->phase == PHASE_DOWN;
+    bool down = s->life.phase == PHASE_DOWN;
     if (!down && !(s->kernel_info && (s->frozen || request->message->channel == CHANNEL_CONTROL)))
         return false;
-    if (s->kernel_info)
-        return answer(request, bytes_of(s->kernel_info));
-    requests_fail(request, &s->reason);
-    return true;
+    AUTO_FREE char *why = stop_reason_text(&s->life.reason, s->limits, s->best_effort);
+    AUTO_BUFFER struct buffer content = {0};
+    local_add_kernel_info(s, &content, why);
+    return answer(request, buffer_view(&content));
 }
 
 static bool answer_interrupt(struct request *request)
@@ -61,20 +62,20 @@ static bool answer_shutdown(struct request *request)
     bool managed = request->client->zeromq && !supervisor_is_detached(s);
     AUTO_FREE char *content =
         xasprintf("{\"status\":\"ok\",\"restart\":%s}", restart ? "true" : "false");
-    AUTO_MESSAGE struct message *pending_notice = message_make(
+    AUTO_MESSAGE struct message *announcement = message_make(
         CHANNEL_IOPUB, "shutdown_reply", s->kernel_session, request->message, bytes_of(content));
     publish_status(request, "busy");
     request->busy = true;
-    publish(s, request, pending_notice);
+    publish(s, request, announcement);
     answer(request, bytes_of(content));
 
     /* A Jupyter kernel manager restarts by starting a new process, once this one is gone. */
     if (restart && managed)
         s->exit_status = SESSION_RESTARTING;
     if (restart && !managed)
-        lifecycle_restart(s);
+        requests_restart(s);
     else
-        lifecycle_exit(s, restart ? CAUSE_RESTART : CAUSE_STOP);
+        lifecycle_exit(&s->life, restart ? CAUSE_RESTART : CAUSE_STOP);
     return true;
 }
 
@@ -98,7 +99,7 @@ static bool refuse_debugger(struct request *request)
 static const struct {
     const char *type;
     bool (*answer)(struct request *request);
-} STANDINS[] = {
+} ANSWERS[] = {
     {"kernel_info_request", answer_kernel_info},
     {"interrupt_request", answer_interrupt},
     {"shutdown_request", answer_shutdown},
@@ -107,8 +108,8 @@ static const struct {
 
 bool local_reply(struct request *request)
 {
-    for (size_t i = 0; i < COUNT_OF(STANDINS); i++)
-        if (message_is(request->message, STANDINS[i].type))
-            return STANDINS[i].answer(request);
+    for (size_t i = 0; i < COUNT_OF(ANSWERS); i++)
+        if (message_is(request->message, ANSWERS[i].type))
+            return ANSWERS[i].answer(request);
     return false;
 }

@@ -1,7 +1,7 @@
 /* The requests that the supervisor answers in the kernel's place. */
 #pragma once
 
-#include "kernelhost/supervisor/requests.h"
+#include "kernelhost/supervisor/request.h"
 
 /* Ends the request and returns true, if it is one of them. */
 bool local_reply(struct request *request);

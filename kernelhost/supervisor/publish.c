@@ -4,7 +4,10 @@
 #include "base/json_view.h"
 #include "base/log.h"
 #include "base/timer.h"
-#include "kernelhost/supervisor/running_cell.h"
+#include "kernelhost/governance/policy.h"
+#include "kernelhost/supervisor/clients.h"
+#include "kernelhost/supervisor/expiry.h"
+#include "kernelhost/supervisor/file_changes.h"
 
 #define MERGE_INTERVAL 0.02
 #define MAX_MERGED (256 * KIB)
@@ -132,4 +135,32 @@ void publish_event(struct supervisor *s, const char *type, const char *content)
     if (s->journal && journal_end(s->journal) < JOURNAL_MAX_OUTPUTS)
         publish_record(s, event);
     clients_notify(s, type, "%s", content);
+}
+
+void publish_end(struct request *request, struct message *reply)
+{
+    struct supervisor *s = request->supervisor;
+    bool has_status = request->message->channel != CHANNEL_HOST;
+    if (has_status && !request->busy)
+        publish_status(request, "busy");
+    if (reply && !request->replied)
+        publish_reply(request, reply);
+    if (has_status && !request->idle)
+        publish_status(request, "idle");
+    publish_flush(s); /* which may be holding this request's text */
+
+    TAILQ_REMOVE(&s->requests, request, entry);
+    s->request_count--;
+    s->request_bytes -= request->message->size;
+    if (request->stage == STAGE_SENT && request->message->channel != CHANNEL_CONTROL &&
+        !message_is(request->message, "kernel_info_request"))
+        expiry_touch(s);
+    if (request->check)
+        policy_cancel(&request->check);
+    snapshot_free(&request->files);
+    event_free(request->straggler);
+    message_release(&request->message);
+    buffer_free(&request->route);
+    free(request);
+    requests_advance(s);
 }

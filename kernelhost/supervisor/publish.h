@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "kernelhost/supervisor/requests.h"
+#include "kernelhost/supervisor/request.h"
 
 struct publisher *publisher_new(struct supervisor *s);
 
@@ -19,6 +19,9 @@ void publish_flush(struct supervisor *s);
 void publish_reply(struct request *request, struct message *message);
 
 void publish_status(struct request *request, const char *state);
+
+/* Sends whichever of busy, `reply` and idle is still owed, and frees the request, less its cell. */
+void publish_end(struct request *request, struct message *reply);
 
 /* Our own words, on the request's stderr. */
 void publish_notice(struct request *request, const char *text);

@@ -1,11 +1,13 @@
 #include "kernelhost/supervisor/requests.h"
 
+#include "base/clock.h"
 #include "base/json_view.h"
 #include "base/timer.h"
-#include "kernelhost/governance/policy.h"
+#include "kernelhost/supervisor/approval.h"
+#include "kernelhost/supervisor/file_changes.h"
 #include "kernelhost/supervisor/idempotency.h"
 #include "kernelhost/supervisor/jail_link.h"
-#include "kernelhost/supervisor/lifecycle.h"
+#include "kernelhost/supervisor/keeper_link.h"
 #include "kernelhost/supervisor/local_replies.h"
 #include "kernelhost/supervisor/publish.h"
 #include "kernelhost/supervisor/running_cell.h"
@@ -17,79 +19,6 @@
 
 /* How long the second of a reply and its idle may lag, with no output in between. */
 #define STRAGGLER_TIMEOUT 5.0
-
-static bool wants_reply(const struct message *message)
-{
-    return message->channel == CHANNEL_HOST ||
-           bytes_is(bytes_after(message->type, message->type.size - strlen("_request")),
-                    "_request");
-}
-
-bool requests_is_cell(const struct request *request)
-{
-    return message_is(request->message, "execute_request");
-}
-
-bool requests_is_heard(const struct request *request)
-{
-    return request->cell && requests_is_cell(request) &&
-           !scan_bool(message_field(request->message, "silent"), false);
-}
-
-static char *reply_type(const struct message *request)
-{
-    struct bytes stem = request->type;
-    if (request->channel != CHANNEL_HOST)
-        stem.size -= strlen("_request");
-    return xasprintf("%.*s_reply", BYTES_ARG(stem));
-}
-
-struct message *requests_reply(const struct request *request, struct bytes content)
-{
-    if (!wants_reply(request->message))
-        return NULL;
-    AUTO_FREE char *type = reply_type(request->message);
-    return message_make(request->message->channel, type, request->supervisor->kernel_session,
-                        request->message, content);
-}
-
-void requests_add_error(struct buffer *content, const char *ename, const char *text)
-{
-    AUTO_FREE char *line = xasprintf("\033[31m%s\033[0m: %s", ename, text);
-    buffer_printf(content, "{\"status\":\"error\",\"ename\":\"%s\",\"evalue\":", ename);
-    scan_quote(content, bytes_of(text));
-    buffer_add_text(content, ",\"traceback\":[");
-    scan_quote(content, bytes_of(line));
-    buffer_add_text(content, "]}");
-}
-
-void requests_end(struct request *request, struct message *reply)
-{
-    struct supervisor *s = request->supervisor;
-    bool has_status = request->message->channel != CHANNEL_HOST;
-    if (has_status && !request->busy)
-        publish_status(request, "busy");
-    if (reply && !request->replied)
-        publish_reply(request, reply);
-    if (has_status && !request->idle)
-        publish_status(request, "idle");
-    publish_flush(s); /* which may be holding this request's text */
-
-    TAILQ_REMOVE(&s->requests, request, entry);
-    s->request_count--;
-    s->request_bytes -= request->message->size;
-    if (request->stage == STAGE_SENT && request->message->channel != CHANNEL_CONTROL &&
-        !message_is(request->message, "kernel_info_request"))
-        lifecycle_touch(s);
-    if (request->check)
-        policy_cancel(&request->check);
-    running_cell_free(&request->cell);
-    event_free(request->straggler);
-    message_release(&request->message);
-    buffer_free(&request->route);
-    free(request);
-    requests_advance(s);
-}
 
 void requests_fail(struct request *request, const struct stop_reason *reason)
 {
@@ -105,7 +34,7 @@ void requests_fail(struct request *request, const struct stop_reason *reason)
     else
         requests_add_error(&content, cause_ename(reason->cause), text);
     AUTO_MESSAGE struct message *reply = requests_reply(request, buffer_view(&content));
-    requests_end(request, reply);
+    publish_end(request, reply);
 }
 
 static void on_straggler(UNUSED int fd, UNUSED short what, void *owner)
@@ -134,18 +63,43 @@ static bool is_blocked(const struct request *request)
     return false;
 }
 
+/* Ends the request and returns true if it repeats a cell that has ended. */
+static bool replay(struct request *request)
+{
+    AUTO_MESSAGE struct message *reply = NULL;
+    struct stop_reason refusal = {0};
+    if (!idempotency_replay(request, &reply, &refusal))
+        return false;
+    if (reply)
+        running_cell_end(request, reply);
+    else
+        running_cell_fail(request, &refusal);
+    return true;
+}
+
 /* Returns whether that ended any request, and so changed the list. */
 static bool step(struct request *request)
 {
     struct supervisor *s = request->supervisor;
     if (request->stage == STAGE_SENT || request->stage == STAGE_JUDGING)
         return false;
-    if (request->cell && idempotency_replay(request))
+    if (request->cell && replay(request))
         return true;
-    if (is_blocked(request) || !lifecycle_wake(s))
+    if (is_blocked(request))
         return false;
+    if (s->frozen)
+        requests_freeze(s, false);
+    if (!lifecycle_wake(&s->life))
+        return false;
+    if (requests_is_cell(request) && request->stage == STAGE_WAITING) {
+        enum approval_answer answer = approval_ask(request);
+        if (answer != APPROVAL_OPEN)
+            return answer == APPROVAL_REFUSED;
+    }
     if (request->cell)
         return running_cell_start(request);
+    if (request->message->channel == CHANNEL_HOST)
+        running_cell_watch_files(request);
     request->stage = STAGE_SENT;
     link_send(s->link, request->message);
     return false;
@@ -157,13 +111,8 @@ static void on_advance(UNUSED int fd, UNUSED short what, void *owner)
     struct request *request;
     TAILQ_FOREACH (request, &s->requests, entry)
         if (step(request))
-            break; /* requests_end has asked for another pass */
+            break; /* publish_end has asked for another pass */
     jail_link_set_busy(s, requests_working(s));
-}
-
-void requests_advance(struct supervisor *s)
-{
-    event_active(s->advance, EV_TIMEOUT, 0);
 }
 
 static void emit_stray(void *s, struct message *message)
@@ -176,13 +125,6 @@ static void renew_stray(struct supervisor *s)
 {
     output_limit_flush(&s->stray);
     s->stray = output_limit_new(s->limits->max_output, emit_stray, s);
-}
-
-void requests_set_up(struct supervisor *s)
-{
-    s->advance = event_new(s->loop, -1, 0, on_advance, s);
-    s->settle_timer = evtimer_new(s->loop, stop_on_error_on_settled, s);
-    renew_stray(s);
 }
 
 static void answer_prompt(struct supervisor *s, const struct message *answer)
@@ -239,15 +181,6 @@ struct request *requests_submit(struct client *client, struct bytes route, struc
     return request;
 }
 
-struct request *requests_parent_of(struct supervisor *s, const struct message *message)
-{
-    struct request *request;
-    TAILQ_FOREACH (request, &s->requests, entry)
-        if (bytes_equal(request->message->id, message->parent_id))
-            break;
-    return request;
-}
-
 static void receive_status(struct request *request, struct message *status)
 {
     bool idle = message_is_status(status, "idle");
@@ -277,19 +210,34 @@ static bool is_progress(const struct message *request, const struct message *mes
     return false;
 }
 
+/* metadata.kernelhost is our word, so what the jail put there does not pass. */
+static struct message *with_our_metadata(const struct request *request, struct message *reply)
+{
+    AUTO_BUFFER struct buffer ours = {0};
+    if (request->files && request->replied) {
+        snapshot_add_changes(&ours, request->files, request->supervisor->config->workspace);
+        ours.data[0] = '{';
+        buffer_add_char(&ours, '}');
+    }
+    if (!ours.size && !scan_get(reply->parts[PART_METADATA], "kernelhost").data)
+        return message_retain(reply);
+    return message_with_member(reply, PART_METADATA, "kernelhost",
+                               ours.size ? buffer_view(&ours) : NO_BYTES);
+}
+
 static void receive_reply(struct request *request, struct message *reply)
 {
-    if (reply->channel != request->message->channel || request->replied ||
-        !wants_reply(request->message))
+    AUTO_FREE char *expected = requests_reply_type(request);
+    if (reply->channel != request->message->channel || request->replied || !expected)
         return;
-    AUTO_FREE char *expected = reply_type(request->message);
     bool final = message_is(reply, expected);
     if (request->cell && final) {
         running_cell_hold_reply(request, reply);
     } else if (final || is_progress(request->message, reply)) {
         request->replied = final;
         subshells_follow(request, reply);
-        publish_reply(request, reply);
+        AUTO_MESSAGE struct message *passed = with_our_metadata(request, reply);
+        publish_reply(request, passed);
     }
 }
 
@@ -305,9 +253,16 @@ static void receive_prompt(struct request *request, struct message *prompt)
         answer_with_eof(request->supervisor);
 }
 
+/* On iopub these would pass for a verdict or a cell with any reader that goes by the type alone. */
+static bool is_out_of_place(const struct message *message)
+{
+    return message_is(message, "iopub_welcome") || bytes_contain(message->type, "_reply") ||
+           bytes_contain(message->type, "_request");
+}
+
 static void receive_output(struct supervisor *s, struct request *request, struct message *message)
 {
-    if (message_is(message, "iopub_welcome") || message_is(message, "shutdown_reply"))
+    if (is_out_of_place(message))
         return;
     if (request && request->cell)
         running_cell_output(request, message);
@@ -317,9 +272,9 @@ static void receive_output(struct supervisor *s, struct request *request, struct
         output_limit_add(&s->stray, message);
 }
 
-void requests_receive(struct supervisor *s, struct message *message)
+static void route(struct supervisor *s, struct message *message)
 {
-    struct request *request = requests_parent_of(s, message);
+    struct request *request = requests_find(s, message->parent_id);
     if (request && request->stage != STAGE_SENT)
         return; /* it cannot know of that one yet */
     if (message->channel == CHANNEL_IOPUB && !message_is(message, "status"))
@@ -336,10 +291,67 @@ void requests_receive(struct supervisor *s, struct message *message)
     bool replied = request->cell ? running_cell_has_reply(request) : request->replied;
     bool idle = request->cell ? running_cell_has_idle(request) : request->idle;
     bool on_host = request->message->channel == CHANNEL_HOST;
-    if ((replied || !wants_reply(request->message)) && (idle || on_host))
-        request->cell ? running_cell_finish(request) : requests_end(request, NULL);
+    AUTO_FREE char *owed = idle && !replied ? requests_reply_type(request) : NULL;
+    if (on_host ? replied : idle && !owed)
+        request->cell ? running_cell_finish(request) : publish_end(request, NULL);
     else if (replied || idle)
         timer_start(request->straggler, STRAGGLER_TIMEOUT);
+}
+
+void requests_receive(struct supervisor *s, struct message *message)
+{
+    if (s->deferred.count || stop_on_error_defers(s, message)) {
+        message_queue_push(&s->deferred, message);
+        jail_link_hold(s, HOLD_SETTLING, true);
+    } else {
+        route(s, message);
+    }
+}
+
+static void on_settle_timer(UNUSED int fd, UNUSED short what, void *owner)
+{
+    struct supervisor *s = owner;
+    if (stop_on_error_still_settling(s))
+        return;
+    jail_link_hold(s, HOLD_SETTLING, false);
+    while (s->deferred.count) {
+        AUTO_MESSAGE struct message *message = message_queue_pop(&s->deferred);
+        route(s, message);
+    }
+}
+
+void requests_set_up(struct supervisor *s)
+{
+    s->advance = event_new(s->loop, -1, 0, on_advance, s);
+    s->settle_timer = evtimer_new(s->loop, on_settle_timer, s);
+    renew_stray(s);
+}
+
+void requests_freeze(struct supervisor *s, bool frozen)
+{
+    keeper_link_ask(s, frozen ? KEEPER_FREEZE : KEEPER_THAW);
+    if (frozen && !s->frozen)
+        s->frozen_at = clock_now();
+    if (!frozen && s->frozen)
+        running_cells_postpone(s, clock_now() - s->frozen_at);
+    s->frozen = frozen;
+}
+
+bool requests_cancel(struct supervisor *s, struct bytes id)
+{
+    struct request *request = requests_find(s, id);
+    if (!request || !request->cell)
+        return false;
+    request = idempotency_original(request);
+    request->cancelled = true;
+    if (request->stage != STAGE_SENT) {
+        running_cell_fail(request, &(struct stop_reason){CAUSE_INTERRUPT});
+        return true;
+    }
+    if (s->frozen)
+        requests_freeze(s, false);
+    running_cell_cancel(request);
+    return true;
 }
 
 void requests_interrupt(struct supervisor *s)
@@ -377,24 +389,6 @@ bool requests_abandon(struct supervisor *s, const struct stop_reason *reason, bo
         told |= requests_is_heard(request);
         requests_fail(request, reason);
     }
-}
-
-bool requests_working(const struct supervisor *s)
-{
-    const struct request *request;
-    TAILQ_FOREACH (request, &s->requests, entry)
-        if (request->message->channel != CHANNEL_CONTROL)
-            return true;
-    return false;
-}
-
-unsigned requests_running(const struct supervisor *s, const struct request *except)
-{
-    unsigned count = 0;
-    const struct request *request;
-    TAILQ_FOREACH (request, &s->requests, entry)
-        count += request != except && request->stage == STAGE_SENT && requests_is_cell(request);
-    return count;
 }
 
 void requests_hand_over(struct supervisor *s, struct client *client, struct client *heir)

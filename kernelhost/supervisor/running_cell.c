@@ -6,11 +6,11 @@
 #include "base/json_view.h"
 #include "base/text.h"
 #include "base/timer.h"
-#include "kernelhost/supervisor/approval.h"
+#include "kernelhost/supervisor/clients.h"
+#include "kernelhost/supervisor/expiry.h"
 #include "kernelhost/supervisor/file_changes.h"
 #include "kernelhost/supervisor/idempotency.h"
 #include "kernelhost/supervisor/jail_link.h"
-#include "kernelhost/supervisor/lifecycle.h"
 #include "kernelhost/supervisor/publish.h"
 #include "kernelhost/supervisor/stop_on_error.h"
 
@@ -27,7 +27,6 @@ struct running_cell {
     struct event *timer;
     double started, deadline, limit;
     struct usage usage; /* at the start */
-    struct snapshot *files;
     struct message *reply;
     struct stop_reason stopped; /* by a limit */
     uint64_t unrecorded;
@@ -45,16 +44,15 @@ static void emit(void *owner, struct message *message)
 static void stop(struct request *request, enum cause cause)
 {
     struct running_cell *cell = request->cell;
-    if (cell->stopped.cause == CAUSE_TIME)
-        return;
+    if (cell->stopped.cause && cell->stopped.cause != CAUSE_MEMORY)
+        return; /* its grace is running */
     struct usage now = jail_link_usage(request->supervisor);
     cell->stopped = (struct stop_reason){cause, .limit = cell->limit};
     cell->stopped.used = (double)(cause == CAUSE_DISK ? now.disk : now.memory);
     running_cell_interrupt(request);
 
     /* Linux ends what runs on into the memory limit. For the others, we must. */
-    if (cause != CAUSE_MEMORY &&
-        (!cell->deadline || cell->deadline > clock_now() + GRACE || cause == CAUSE_TIME)) {
+    if (cause != CAUSE_MEMORY) {
         cell->deadline = clock_now() + GRACE;
         timer_start(cell->timer, GRACE);
     }
@@ -66,8 +64,8 @@ static void on_deadline(UNUSED int fd, UNUSED short what, void *owner)
     struct running_cell *cell = request->cell;
     if (request->supervisor->frozen)
         return; /* running_cells_postpone sets it going again */
-    if (cell->stopped.cause == CAUSE_TIME || cell->stopped.cause == CAUSE_DISK)
-        lifecycle_kill(request->supervisor, &cell->stopped);
+    if (cell->stopped.cause && cell->stopped.cause != CAUSE_MEMORY)
+        lifecycle_kill(&request->supervisor->life, &cell->stopped);
     else
         stop(request, CAUSE_TIME);
 }
@@ -83,21 +81,26 @@ struct running_cell *running_cell_new(struct request *request)
     struct running_cell *cell = xcalloc(1, sizeof *cell);
     cell->output_limit = output_limit_new(s->limits->max_output, emit, request);
     cell->timer = evtimer_new(s->loop, on_deadline, request);
-    double options = scan_number(message_extra(message, "timeout"), 0), limit = s->limits->timeout;
-    cell->limit = options > 0 && (limit == 0 || options < limit) ? options : limit;
+    double wanted = scan_number(message_extra(message, "timeout"), 0), limit = s->limits->timeout;
+    cell->limit = wanted > 0 && (limit == 0 || wanted < limit) ? wanted : limit;
     s->last_arrival = clock_now();
-    lifecycle_claim(s);
+    expiry_claim(s);
     return cell;
 }
 
-void running_cell_free(struct running_cell **variable)
+void running_cell_end(struct request *request, struct message *reply)
 {
-    AUTO_FREE struct running_cell *cell = TAKE(*variable);
-    if (!cell)
-        return;
+    AUTO_FREE struct running_cell *cell = request->cell;
+    publish_end(request, reply);
     event_free(cell->timer);
-    snapshot_free(&cell->files);
     message_release(&cell->reply);
+}
+
+void running_cell_watch_files(struct request *request)
+{
+    int workspace = request->supervisor->config->workspace;
+    if (workspace >= 0 && scan_bool(message_extra(request->message, "files"), false))
+        request->files = snapshot_take(workspace);
 }
 
 static void record(struct request *request)
@@ -121,18 +124,11 @@ bool running_cell_start(struct request *request)
         running_cell_fail(request, &refusal);
         return true;
     }
-    if (requests_is_cell(request) && request->stage == STAGE_WAITING) {
-        enum approval_answer answer = approval_ask(request);
-        if (answer != APPROVAL_OPEN)
-            return answer == APPROVAL_REFUSED;
-    }
     cell->usage = jail_link_begin_cell(s);
-    if (s->phase != PHASE_RUNNING)
+    if (s->life.phase != PHASE_RUNNING)
         return false; /* it was past a limit, and is being replaced */
     record(request);
-    if (s->config->workspace >= 0 && !cell->files &&
-        scan_bool(message_extra(request->message, "files"), false))
-        cell->files = snapshot_take(s->config->workspace);
+    running_cell_watch_files(request);
     cell->started = clock_now();
     if (cell->limit) {
         cell->deadline = cell->started + cell->limit;
@@ -233,8 +229,8 @@ static void add_verdict(struct buffer *out, struct request *request, const char 
                   status, state_name(cell->state_lost ? STATE_LOST : state), cell->output_limit.cut,
                   cell->started ? (clock_now() - cell->started) * 1e3 : 0,
                   MAX(now.cpu_seconds - cell->usage.cpu_seconds, 0) * 1e3, now.peak_memory);
-    if (cell->files)
-        snapshot_add_changes(out, cell->files, s->config->workspace);
+    if (request->files)
+        snapshot_add_changes(out, request->files, s->config->workspace);
     if (s->unrecorded > cell->unrecorded)
         buffer_printf(out, ",\"unrecorded\":%" PRIu64, s->unrecorded - cell->unrecorded);
 }
@@ -261,22 +257,36 @@ static void conclude(struct request *request, const struct message *reply, const
         message_with_member(reply, PART_METADATA, "kernelhost", buffer_view(&verdict));
     publish_record(s, final);
     if (requests_is_cell(request)) {
-        approval_count(request, status);
+        if (request->stage == STAGE_SENT && requests_is_heard(request))
+            s->failures = same(status, "ok") ? 0 : s->failures + 1;
         buffer_truncate(&verdict, verdict.size - 1);
         buffer_add_text(&verdict, ",\"code\":");
         add_code(&verdict, request);
         clients_notify(s, "cell_ended", "%s,\"running\":%u}", verdict.data,
                        requests_running(s, request));
     }
-    requests_end(request, final);
+    running_cell_end(request, final);
 }
 
 /* As ipykernel's, the reply has no execution_count, which a front end would show as a run. */
-void running_cell_abort(struct request *request)
+static void abort_unrun(struct request *request)
 {
     record(request);
     AUTO_MESSAGE struct message *reply = requests_reply(request, BYTES("{\"status\":\"aborted\"}"));
     conclude(request, reply, "aborted", STATE_KEPT, "");
+}
+
+/* A cell on that subshell has ended: aborts the marked ones if it failed, and else unmarks them. */
+static void resolve_marked(struct supervisor *s, struct bytes lane, bool failed)
+{
+    for (struct request *next = TAILQ_FIRST(&s->requests), *request; (request = next);) {
+        next = TAILQ_NEXT(request, entry);
+        if (!request->doomed || !bytes_equal(request->lane, lane))
+            continue;
+        request->doomed = false;
+        if (failed)
+            abort_unrun(request);
+    }
 }
 
 /* As conclude, and then stops the cells behind it if it should. */
@@ -287,9 +297,11 @@ static void conclude_in_order(struct request *request, const struct message *rep
     bool aborts = !same(status, "ok") && stop_on_error_applies(request);
     if (aborts && !request->failing)
         stop_on_error_mark(request);
+    bool was_at_head = aborts || request->stage == STAGE_SENT;
     AUTO_FREE char *lane = bytes_dup(request->lane);
     conclude(request, reply, status, state, extra);
-    stop_on_error_resolve(s, bytes_of(lane), aborts);
+    if (was_at_head)
+        resolve_marked(s, bytes_of(lane), aborts);
 }
 
 void running_cell_fail(struct request *request, const struct stop_reason *cause)
@@ -320,11 +332,37 @@ void running_cell_fail(struct request *request, const struct stop_reason *cause)
     AUTO_MESSAGE struct message *reply = requests_reply(request, buffer_view(&error));
     AUTO_FREE char *extra =
         reason.cause == CAUSE_START      ? xasprintf(",\"start_failure\":%d", reason.detail.kind)
+        : reason.cause == CAUSE_HOST     ? xstrdup(",\"host_failure\":true")
         : reason.cause == CAUSE_APPROVAL ? xasprintf(",\"approval\":\"%s\"", reason.approval.text)
         : reason.cause == CAUSE_CONFLICT ? xstrdup(",\"conflict\":true")
                                          : xstrdup("");
     request->failing = false; /* so that all that wait now are stopped */
     conclude_in_order(request, reply, cause_status(reason.cause), reason.state, extra);
+}
+
+/* As IPython's exit() does. The kernel may still take a moment, in which it would accept a cell. */
+static bool asks_to_exit(const struct message *reply)
+{
+    for (struct bytes rest = message_field(reply, "payload"), item; scan_next_item(&rest, &item);)
+        if (scan_equals(scan_get(item, "source"), "ask_exit"))
+            return !scan_bool(scan_get(item, "keepkernel"), false);
+    return false;
+}
+
+/* `met` holds meter_event flags. */
+static void pass_reply(struct request *request, const char *status, enum state state, unsigned met)
+{
+    struct supervisor *s = request->supervisor;
+    running_cell_show_output(request);
+    if (!request->cell->begun)
+        set_pending_notice(request);
+    AUTO_FREE char *note = limits_met_text(met, s->limits, s->best_effort);
+    if (note && requests_is_heard(request))
+        publish_notice(request, note);
+    bool exits = asks_to_exit(request->cell->reply);
+    conclude_in_order(request, request->cell->reply, status, exits ? STATE_LOST : state, "");
+    if (exits)
+        lifecycle_retire(&s->life, &(struct stop_reason){CAUSE_EXIT});
 }
 
 void running_cell_finish(struct request *request)
@@ -333,35 +371,36 @@ void running_cell_finish(struct request *request)
     struct running_cell *cell = request->cell;
     struct message *reply = cell->reply;
     bool ok = reply && scan_equals(message_field(reply, "status"), "ok");
-    bool interrupted = reply ? !ok && is_interruption(reply) : cell->interrupt_wanted;
     enum state state = reply && scan_equals(message_extra(reply, "state"), "rolled_back")
                            ? STATE_ROLLED_BACK
                            : STATE_KEPT;
-    bool was_running = s->phase == PHASE_RUNNING;
+    bool was_running = s->life.phase == PHASE_RUNNING;
     unsigned met = jail_link_take_events(s);
-    if (was_running && s->phase != PHASE_RUNNING)
+    if (was_running && s->life.phase != PHASE_RUNNING)
         return; /* it went past a limit at the last, and ends with the kernel */
     if (met & METER_DISK_OVER && !cell->stopped.cause)
         cell->stopped = (struct stop_reason){CAUSE_DISK, .used = (double)jail_link_usage(s).disk};
-    if (cell->stopped.cause && (cell->stopped.cause != CAUSE_MEMORY || interrupted || !reply)) {
+
+    /* A cell may finish in spite of an interrupt. Only at a time or disk limit is that no help. */
+    enum cause cause = cell->stopped.cause;
+    if (cause && (!ok || cause == CAUSE_TIME || cause == CAUSE_DISK)) {
         cell->stopped.state = state;
         running_cell_fail(request, &cell->stopped);
     } else if (!reply) {
-        running_cell_fail(request,
-                          &(struct stop_reason){interrupted ? CAUSE_INTERRUPT : CAUSE_SILENCE});
+        running_cell_fail(request, &(struct stop_reason){cell->interrupt_wanted ? CAUSE_CUT_SHORT
+                                                                                : CAUSE_SILENCE});
     } else {
-        running_cell_show_output(request);
-        if (!cell->begun)
-            set_pending_notice(request);
-        AUTO_FREE char *note = limits_met_text(met, s->limits, s->best_effort);
-        if (note && requests_is_heard(request))
-            publish_notice(request, note);
-        conclude_in_order(request, reply,
-                          ok            ? "ok"
-                          : interrupted ? "interrupted"
-                                        : "error",
-                          state, "");
+        pass_reply(request,
+                   ok                       ? "ok"
+                   : is_interruption(reply) ? "interrupted"
+                                            : "error",
+                   state, met);
     }
+}
+
+void running_cell_cancel(struct request *request)
+{
+    stop(request, CAUSE_CANCEL);
 }
 
 void running_cell_interrupt(struct request *request)
@@ -378,8 +417,7 @@ void running_cells_stop(struct supervisor *s, enum cause cause)
     struct request *request;
     TAILQ_FOREACH (request, &s->requests, entry) {
         if (request->cell && request->stage == STAGE_SENT) {
-            if (request->cell->stopped.cause != CAUSE_DISK)
-                stop(request, cause);
+            stop(request, cause);
             return;
         }
     }

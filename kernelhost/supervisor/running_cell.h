@@ -1,14 +1,16 @@
 /*
- * A turn: a cell, or a request like one, that has its subshell to itself, a deadline and an output
- * budget. Its reply and idle are held until both have come, and then go out with the verdict.
+ * A cell, or a request like one, that has its subshell to itself, a deadline and an output limit.
+ * Its reply and idle are held until both have come, and then go out with the verdict.
  */
 #pragma once
 
-#include "kernelhost/supervisor/requests.h"
+#include "kernelhost/supervisor/request.h"
 
 /* NULL unless the request is an execute, checkpoint or rollback. */
 struct running_cell *running_cell_new(struct request *request);
-void running_cell_free(struct running_cell **cell);
+
+/* For any request: starts to note the files that it changes, if it asks for that. */
+void running_cell_watch_files(struct request *request);
 
 /* Its turn has come and the kernel is ready. Returns true if that ended it instead. */
 bool running_cell_start(struct request *request);
@@ -27,10 +29,13 @@ void running_cell_show_output(struct request *request);
 void running_cell_finish(struct request *request);
 void running_cell_fail(struct request *request, const struct stop_reason *reason);
 
-/* Ends it unrun, because the cell before it failed. */
-void running_cell_abort(struct request *request);
+/* Ends it with a reply that has its verdict already. */
+void running_cell_end(struct request *request, struct message *reply);
 
 void running_cell_interrupt(struct request *request);
+
+/* Interrupts it, and if that does not end it, the kernel is killed. */
+void running_cell_cancel(struct request *request);
 
 /* Interrupts whatever is running because of a limit, and says so when it ends. */
 void running_cells_stop(struct supervisor *s, enum cause cause);

@@ -3,8 +3,6 @@
 #include "base/clock.h"
 #include "base/json_view.h"
 #include "base/timer.h"
-#include "kernelhost/supervisor/jail_link.h"
-#include "kernelhost/supervisor/running_cell.h"
 
 /* A pause this long in the arrival of cells means that a Run All has all arrived. */
 #define SETTLE 0.015
@@ -12,7 +10,7 @@
 
 bool stop_on_error_applies(const struct request *request)
 {
-    return requests_is_heard(request) &&
+    return requests_is_heard(request) && !request->cancelled &&
            scan_bool(message_field(request->message, "stop_on_error"), true);
 }
 
@@ -22,18 +20,6 @@ void stop_on_error_mark(struct request *request)
     for (struct request *later = request; (later = TAILQ_NEXT(later, entry));)
         if (later->cell && later->stage != STAGE_SENT && bytes_equal(later->lane, request->lane))
             later->doomed = stop_on_error_applies(later);
-}
-
-void stop_on_error_resolve(struct supervisor *s, struct bytes lane, bool failed)
-{
-    for (struct request *next = TAILQ_FIRST(&s->requests), *request; (request = next);) {
-        next = TAILQ_NEXT(request, entry);
-        if (!request->doomed || !bytes_equal(request->lane, lane))
-            continue;
-        request->doomed = false;
-        if (failed)
-            running_cell_abort(request);
-    }
 }
 
 static bool shows_failure(const struct message *message)
@@ -46,7 +32,7 @@ bool stop_on_error_defers(struct supervisor *s, const struct message *message)
 {
     if (!shows_failure(message) || clock_now() - s->last_arrival >= SETTLE)
         return false;
-    struct request *request = requests_parent_of(s, message);
+    struct request *request = requests_find(s, message->parent_id);
     if (!request || !stop_on_error_applies(request) || request->settled)
         return false;
     request->settled = true;
@@ -55,12 +41,11 @@ bool stop_on_error_defers(struct supervisor *s, const struct message *message)
     return true;
 }
 
-void stop_on_error_on_settled(UNUSED int fd, UNUSED short what, void *owner)
+bool stop_on_error_still_settling(struct supervisor *s)
 {
-    struct supervisor *s = owner;
     double left = s->last_arrival + SETTLE - clock_now();
-    if (left > 0 && clock_now() - s->settling_since < MAX_SETTLING)
-        timer_start(s->settle_timer, left);
-    else
-        jail_link_hold(s, HOLD_SETTLING, false);
+    if (left <= 0 || clock_now() - s->settling_since >= MAX_SETTLING)
+        return false;
+    timer_start(s->settle_timer, left);
+    return true;
 }

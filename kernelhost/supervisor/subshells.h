@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "kernelhost/supervisor/requests.h"
+#include "kernelhost/supervisor/request.h"
 
 /* The message, readdressed to the main shell if its subshell is unknown. The caller releases it. */
 struct message *subshells_address(const struct supervisor *s, struct message *message);

@@ -3,19 +3,19 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/log.h"
 #include "base/random.h"
 #include "kernelhost/supervisor/approval.h"
 #include "kernelhost/supervisor/clients.h"
+#include "kernelhost/supervisor/expiry.h"
 #include "kernelhost/supervisor/idempotency.h"
-#include "kernelhost/supervisor/lifecycle.h"
 #include "kernelhost/supervisor/publish.h"
 #include "kernelhost/supervisor/requests.h"
+#include "kernelhost/supervisor/transitions.h"
 
 static void on_terminate(UNUSED int signal, UNUSED short what, void *s)
 {
-    lifecycle_exit(s, CAUSE_STOP);
+    lifecycle_exit(&((struct supervisor *)s)->life, CAUSE_STOP);
 }
 
 static int set_up(struct supervisor *s, struct error *err)
@@ -28,7 +28,8 @@ static int set_up(struct supervisor *s, struct error *err)
     s->publisher = publisher_new(s);
     s->approvals = approval_new();
     requests_set_up(s);
-    lifecycle_set_up(s);
+    expiry_set_up(s);
+    transitions_set_up(s);
     return idempotency_set_up(s, err) < 0 ? -1 : clients_set_up(s, err);
 }
 

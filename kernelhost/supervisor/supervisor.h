@@ -2,12 +2,11 @@
  * The supervisor: one unprivileged process for each session, outside the jail. It believes nothing
  * that the jail says, and sees to it that every request ends in one reply and then idle.
  *
- *     clients.c -> requests.c -> approval.c -> running_cell.c -> the link -> requests.c ->
- * running_cell.c
- *                                                      -> output_limit.c -> publish.c -> clients.c
+ *     in    clients.c -> requests.c -> approval.c -> running_cell.c -> the jail
+ *     out   jail_link.c -> requests.c -> running_cell.c -> output_limit.c -> publish.c -> clients.c
  *
- * lifecycle.c is the state machine around all that, and host_commands.c the host channel. This
- * header is the state they share.
+ * lifecycle.c decides when jails come and go, and transitions.c carries that out. host_commands.c
+ * and jail_notices.c are the host channel's two sides. This header is the state they share.
  */
 #pragma once
 
@@ -17,17 +16,9 @@
 #include "kernelhost/session/config.h"
 #include "kernelhost/session/journal.h"
 #include "kernelhost/session/keeper_protocol.h"
+#include "kernelhost/supervisor/lifecycle.h"
 #include "kernelhost/supervisor/output_limit.h"
-#include "kernelhost/supervisor/verdict.h"
 #include "protocol/link.h"
-
-enum phase {
-    PHASE_STARTING, /* the keeper is building a jail, or the kernel is not ready yet */
-    PHASE_RUNNING,
-    PHASE_LEAVING, /* the kernel was asked to exit, or to fall back to its rescue point */
-    PHASE_KILLING, /* the keeper is removing the jail */
-    PHASE_DOWN,    /* the next request starts a jail */
-};
 
 struct supervisor {
     const struct session_config *config;
@@ -37,19 +28,22 @@ struct supervisor {
     char *tenant, *name; /* from `claim` */
     char *claimed_env;   /* a JSON object, or NULL */
 
-    /* lifecycle.c */
+    /* expiry.c */
+    bool claimed;
+    struct event *idle_timer, *lifetime_timer;
+    double last_activity, born, lifetime;
+
+    /* transitions.c */
+    struct lifecycle life;
+    struct event *deadline;
     int keeper;
-    enum phase phase;
-    struct stop_reason reason; /* why the jail is going, or went */
-    bool was_ready, exiting, frozen, claimed, disposable;
+    bool disposable;
     int exit_status;
-    struct event *deadline, *idle_timer, *lifetime_timer;
-    double last_activity, born, frozen_at;
-    double lifetime;
     char *pending_notice; /* what the next cell must be told about lost variables */
     bool pending_loss;
 
     /* jail_link.c: the present jail and its kernel */
+    const struct jail_handlers *jail_handlers;
     struct link *link;
     struct meter *meter;
     struct proxy *proxy;
@@ -60,9 +54,9 @@ struct supervisor {
     char *kernel_session, *kernel_info;
     struct strings subshells; /* their ids, as spelled */
     bool checkpoints, meter_busy;
-    struct usage usage;            /* as last read, which outlasts the jail */
-    struct message_queue deferred; /* read from the link, and waiting for the holds to lift */
-    unsigned holds;                /* reasons not to read the link */
+    struct usage usage; /* as last read, which outlasts the jail */
+    double earlier_cpu; /* of the jails before it */
+    unsigned holds;     /* reasons not to read the link */
 
     /* clients.c */
     TAILQ_HEAD(, client) clients;
@@ -74,7 +68,11 @@ struct supervisor {
     size_t request_count, request_bytes;
     struct event *advance, *settle_timer;
     double last_arrival, settling_since;
+    struct message_queue deferred; /* from the link, until a Run All has settled */
+    bool frozen;
+    double frozen_at;
     uint64_t execution_count;
+    uint64_t failures;         /* in a row */
     struct output_limit stray; /* for output that belongs to no running cell */
     bool noticed;              /* the setup's notice has been shown */
 

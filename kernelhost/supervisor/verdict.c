@@ -23,6 +23,11 @@ static const struct {
     [CAUSE_RESTART] = {"restart", "died", "KernelDied"},
     [CAUSE_STOP] = {"stop", "died", "KernelDied"},
     [CAUSE_INTERRUPT] = {"interrupt", "interrupted", "KeyboardInterrupt"},
+    [CAUSE_CUT_SHORT] = {"interrupt", "interrupted", "KeyboardInterrupt"},
+    [CAUSE_CANCEL] = {"cancel", "interrupted", "KeyboardInterrupt"},
+    [CAUSE_EXIT] = {"exit", "died", "KernelDied"},
+    [CAUSE_UNEXPECTED] = {"unexpected_value", "error", "UnexpectedValue"},
+    [CAUSE_HOST] = {"host_failure", "died", "KernelDied"},
     [CAUSE_SILENCE] = {"silence", "error", "NoReply"},
     [CAUSE_OVERLOAD] = {"overload", "denied", "PolicyDenied"},
     [CAUSE_DENIED] = {"denied", "denied", "PolicyDenied"},
@@ -123,6 +128,20 @@ static bool add_cause(struct buffer *text, const struct stop_reason *reason,
     case CAUSE_INTERRUPT:
         buffer_add_text(text, "The cell was interrupted before it began");
         return false;
+    case CAUSE_CUT_SHORT:
+        buffer_add_text(text, "The cell was interrupted; some or all of it may have run");
+        return false;
+    case CAUSE_CANCEL:
+        buffer_add_text(text, "The cell was cancelled while it ran");
+        return true;
+    case CAUSE_EXIT:
+        buffer_add_text(text, "The kernel exited, as the code asked");
+        return true;
+    case CAUSE_UNEXPECTED:
+        return reason->state != STATE_KEPT;
+    case CAUSE_HOST:
+        buffer_add_text(text, "The session ended through no fault of its code");
+        return true;
     case CAUSE_SILENCE:
         buffer_add_text(text, "The kernel finished with this request without answering it");
         return false;

@@ -18,7 +18,12 @@ enum cause {
     CAUSE_RESTART,
     CAUSE_STOP,
     CAUSE_INTERRUPT, /* before the cell had begun */
-    CAUSE_SILENCE,   /* the kernel went idle without a reply */
+    CAUSE_CUT_SHORT, /* interrupted, and the kernel did not say how far it had got */
+    CAUSE_CANCEL,
+    CAUSE_EXIT,
+    CAUSE_UNEXPECTED, /* its value does not fit the schema */
+    CAUSE_HOST,       /* one of our own processes failed */
+    CAUSE_SILENCE,    /* the kernel went idle without a reply */
     CAUSE_OVERLOAD,
     CAUSE_DENIED,
     CAUSE_APPROVAL,
