@@ -12,9 +12,9 @@ struct client {
     struct error failure;
 
     /* The request being waited for. */
-    const struct message *request;
+    struct message *request;
     const struct execution *execution;
-    struct message *reply;
+    struct message *prompt, *reply;
     bool idle;
 };
 
@@ -23,6 +23,11 @@ static void on_message(void *owner, struct message *message)
     struct client *client = owner;
     if (!client->request || !bytes_equal(message->parent_id, client->request->id))
         return;
+    if (message->channel == CHANNEL_STDIN && client->execution && client->execution->prompts) {
+        message_release(&client->prompt);
+        client->prompt = message_retain(message);
+        return;
+    }
     if (message->channel == client->request->channel && !client->reply)
         client->reply = message_retain(message);
     else if (message->channel == CHANNEL_IOPUB && !message_is(message, "execute_reply"))
@@ -57,6 +62,9 @@ void client_free(struct client **client)
 {
     if (!*client)
         return;
+    message_release(&(*client)->request);
+    message_release(&(*client)->prompt);
+    message_release(&(*client)->reply);
     link_free(&(*client)->link);
     event_base_free((*client)->loop);
     free(TAKE(*client));
@@ -68,24 +76,39 @@ struct event_base *client_loop(const struct client *client)
 }
 
 /* Only a cell's idle is waited for, since nothing else has output to come. */
-static struct message *exchange(struct client *client, const struct message *request,
-                                const struct execution *execution, struct error *err)
+static void send_request(struct client *client, struct message *request,
+                         const struct execution *execution)
 {
-    client->request = request;
+    client->request = message_retain(request);
     client->execution = execution;
     client->idle = !execution;
     if (!client->failed)
         link_send(client->link, request);
-    while (!client->failed && !(client->reply && client->idle))
+}
+
+struct message *client_next(struct client *client, struct error *err)
+{
+    while (!client->failed && !(client->reply ? client->idle : client->prompt != NULL))
         event_base_loop(client->loop, EVLOOP_ONCE);
-    client->request = NULL;
+    if (!client->failed && !client->reply)
+        return TAKE(client->prompt);
+    message_release(&client->prompt);
+    message_release(&client->request);
     if (!client->reply)
         *err = client->failure;
     return TAKE(client->reply);
 }
 
-struct message *client_execute(struct client *client, const struct execution *execution,
-                               struct error *err)
+void client_answer(struct client *client, struct bytes value)
+{
+    AUTO_MESSAGE struct message *answer =
+        message_makef(CHANNEL_STDIN, "input_reply", client->session.text, NULL, "{\"value\":%.*s}",
+                      BYTES_ARG(value));
+    if (!client->failed)
+        link_send(client->link, answer);
+}
+
+void client_begin(struct client *client, const struct execution *execution)
 {
     struct bytes expressions = execution->expressions.size ? execution->expressions : BYTES("{}");
     AUTO_BUFFER struct buffer content = {0};
@@ -93,9 +116,9 @@ struct message *client_execute(struct client *client, const struct execution *ex
     scan_quote(&content, execution->code);
     buffer_printf(&content,
                   ",\"silent\":%s,\"store_history\":%s,\"user_expressions\":%.*s,"
-                  "\"allow_stdin\":false,\"stop_on_error\":false}",
+                  "\"allow_stdin\":%s,\"stop_on_error\":false}",
                   execution->silent ? "true" : "false", execution->silent ? "false" : "true",
-                  BYTES_ARG(expressions));
+                  BYTES_ARG(expressions), execution->prompts ? "true" : "false");
     AUTO_MESSAGE struct message *request = message_make(
         CHANNEL_SHELL, "execute_request", client->session.text, NULL, buffer_view(&content));
     AUTO_FREE char *timeout = execution->timeout > 0 ? xasprintf("%g", execution->timeout) : NULL;
@@ -104,7 +127,14 @@ struct message *client_execute(struct client *client, const struct execution *ex
              bytes_of(timeout));
     AUTO_MESSAGE struct message *full =
         message_with_member(request, PART_METADATA, "kernelhost", buffer_view(&extras));
-    return exchange(client, full, execution, err);
+    send_request(client, full, execution);
+}
+
+struct message *client_execute(struct client *client, const struct execution *execution,
+                               struct error *err)
+{
+    client_begin(client, execution);
+    return client_next(client, err);
 }
 
 struct message *client_ask(struct client *client, enum channel channel, const char *type,
@@ -112,7 +142,8 @@ struct message *client_ask(struct client *client, enum channel channel, const ch
 {
     AUTO_MESSAGE struct message *request =
         message_make(channel, type, client->session.text, NULL, content);
-    return exchange(client, request, NULL, err);
+    send_request(client, request, NULL);
+    return client_next(client, err);
 }
 
 void client_interrupt(struct client *client)

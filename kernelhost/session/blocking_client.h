@@ -26,6 +26,7 @@ struct execution {
     struct bytes code;
     double timeout;           /* lowers the session's limit for this cell; 0 keeps it */
     bool silent;              /* no output, no history and no execution count */
+    bool prompts;             /* it may ask for input; see client_begin */
     struct bytes expressions; /* optional user_expressions, a JSON object */
     struct bytes extras;      /* optional metadata.kernelhost, a JSON object */
 
@@ -41,6 +42,14 @@ struct execution {
  */
 struct message *client_execute(struct client *client, const struct execution *execution,
                                struct error *err);
+
+/*
+ * The same in steps, for a cell that prompts. client_next returns each input_request, and last the
+ * reply. `execution` is borrowed until then, and `value` is a JSON string.
+ */
+void client_begin(struct client *client, const struct execution *execution);
+struct message *client_next(struct client *client, struct error *err);
+void client_answer(struct client *client, struct bytes value);
 
 /* Any other request on shell, control or host, such as "kernel_info_request" or "restart". */
 struct message *client_ask(struct client *client, enum channel channel, const char *type,
