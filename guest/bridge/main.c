@@ -6,7 +6,6 @@
  */
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/pidfd.h>
 #include <unistd.h>
 #include <zmq.h>
 
@@ -18,6 +17,7 @@
 #include "protocol/link.h"
 #include "protocol/stream.h"
 #include "protocol/zeromq_socket.h"
+#include "sandbox/linux.h"
 
 #define LINK_FD 3
 #define CHANNELS (CHANNEL_IOPUB + 1)
@@ -177,7 +177,7 @@ static int start(struct bridge *bridge, struct error *err)
     bridge->kernel = kernel_spawn(bridge->argv, &connection, err);
     if (bridge->kernel < 0)
         return -1;
-    int watch = pidfd_open(bridge->kernel, 0);
+    int watch = linux_pidfd_open(bridge->kernel);
     if (watch < 0)
         return error_system(err, "cannot watch the kernel");
     event_base_once(bridge->loop, watch, EV_READ, on_kernel_exit, bridge, NULL);

@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "kernelhost/egress/proxy.h"
 #include "kernelhost/privileged/template.h"
 #include "kernelhost/session/keeper_protocol.h"
 #include "kernelhost/supervisor/supervisor.h"
@@ -76,16 +75,6 @@ static int build_warm_or_cold(struct keeper *keeper, struct descriptors *ours, s
     return build(keeper, false, ours, err);
 }
 
-static int add_proxy(struct keeper *keeper, struct descriptors *fds, struct error *err)
-{
-    if (keeper->config->limits.allowed_hosts.count == 0)
-        return 0;
-    int listener = jail_listen(keeper->jail, PROXY_PORT, err);
-    if (listener >= 0)
-        descriptors_add(fds, listener);
-    return listener < 0 ? -1 : 0;
-}
-
 static int start(struct keeper *keeper, struct keeper_report *report, struct descriptors *fds)
 {
     struct error *err = &report->error;
@@ -98,12 +87,13 @@ static int start(struct keeper *keeper, struct keeper_report *report, struct des
     if (!keeper->sandbox && !(keeper->sandbox = sandbox_open(config->limits.cgroup, err)))
         return -1;
     struct descriptors meter = {0};
-    if (build_warm_or_cold(keeper, fds, err) < 0 || add_proxy(keeper, fds, err) < 0 ||
+    if (build_warm_or_cold(keeper, fds, err) < 0 ||
         jail_export_meter(keeper->jail, &report->ticket, &meter, err) < 0) {
         descriptors_close(fds);
         destroy(keeper);
         return -1;
     }
+    descriptors_add(fds, jail_take_openings(keeper->jail));
     for (size_t i = 0; i < meter.count; i++)
         descriptors_add(fds, meter.fds[i]);
     return 0;

@@ -21,9 +21,10 @@ struct keeper_report {
     int status;                 /* after a kill: the kernel's exit status, or 128 plus its signal */
 };
 
-/* The descriptors that come with a start's report. The meter's follow. */
+/* The descriptors that come with a start's report. */
 enum {
     STARTED_LINK,
     STARTED_LOG,
-    STARTED_PROXY, /* only with allowed hosts */
+    STARTED_OPENINGS,
+    STARTED_METER, /* and all after it */
 };

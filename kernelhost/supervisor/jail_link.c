@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "kernelhost/egress/proxy.h"
+#include "kernelhost/supervisor/openings.h"
 #include "protocol/stream.h"
 
 #define MAX_LOGGED (64 * KIB)
@@ -80,6 +80,7 @@ struct usage jail_link_usage(struct supervisor *s)
 {
     if (s->meter)
         meter_read(s->meter, &s->usage);
+    openings_show_memory(s->openings, s->usage.memory);
     return s->usage;
 }
 
@@ -101,6 +102,7 @@ static void on_meter(UNUSED int fd, UNUSED short what, void *owner)
     struct supervisor *s = owner;
     unsigned events = meter_check(s->meter);
     s->meter_events |= events;
+    jail_link_usage(s);
     if (!enforce(s, events))
         s->jail_handlers->metered(s, events);
 }
@@ -168,11 +170,10 @@ int jail_link_attach(struct supervisor *s, const struct meter_ticket *ticket,
 {
     static const struct link_handlers handlers = {
         .message = on_message, .closed = on_closed, .malformed = on_malformed};
-    size_t first_gauge = STARTED_PROXY + (s->limits->allowed_hosts.count > 0);
-    if (fds->count < first_gauge)
+    if (fds->count < STARTED_METER)
         return error_set(err, "the jail came without its descriptors");
     struct descriptors gauges = {0};
-    for (size_t i = first_gauge; i < fds->count; i++)
+    for (size_t i = STARTED_METER; i < fds->count; i++)
         descriptors_add(&gauges, take_fd(&fds->fds[i]));
     if (!(s->meter = meter_open(ticket, &gauges, err)))
         return -1;
@@ -189,9 +190,8 @@ int jail_link_attach(struct supervisor *s, const struct meter_ticket *ticket,
     event_add(s->log_event, NULL);
     buffer_free(&s->log_tail);
 
-    if (first_gauge > STARTED_PROXY)
-        s->proxy = proxy_new(s->loop, take_fd(&fds->fds[STARTED_PROXY]), &s->limits->allowed_hosts,
-                             s->jail_handlers->egress, s);
+    s->openings = openings_new(s->loop, take_fd(&fds->fds[STARTED_OPENINGS]), s->limits,
+                               s->jail_handlers->egress, s);
     s->link = link_new(s->loop, take_fd(&fds->fds[STARTED_LINK]), &handlers, s);
     link_pause(s->link, s->holds);
     return 0;
@@ -205,8 +205,7 @@ void jail_link_detach(struct supervisor *s)
     message_queue_free(&s->deferred);
     strings_free(&s->subshells);
     redactor_flush(s->redactor, s->jail_handlers->message, s);
-    if (s->proxy)
-        proxy_free(&s->proxy);
+    openings_free(&s->openings);
 
     /* At most what a pipe holds, since the jail may still be writing. */
     for (int i = 0; i < 4 && read_log(s); i++)

@@ -6,11 +6,13 @@
 #include "base/json_view.h"
 #include "base/text.h"
 #include "base/timer.h"
+#include "kernelhost/governance/expectation.h"
 #include "kernelhost/supervisor/clients.h"
 #include "kernelhost/supervisor/expiry.h"
 #include "kernelhost/supervisor/file_changes.h"
 #include "kernelhost/supervisor/idempotency.h"
 #include "kernelhost/supervisor/jail_link.h"
+#include "kernelhost/supervisor/openings.h"
 #include "kernelhost/supervisor/publish.h"
 #include "kernelhost/supervisor/stop_on_error.h"
 
@@ -359,10 +361,33 @@ static void pass_reply(struct request *request, const char *status, enum state s
     AUTO_FREE char *note = limits_met_text(met, s->limits, s->best_effort);
     if (note && requests_is_heard(request))
         publish_notice(request, note);
+    AUTO_FREE char *more = requests_is_heard(request) ? openings_take_notice(s->openings) : NULL;
+    if (more)
+        publish_notice(request, more);
     bool exits = asks_to_exit(request->cell->reply);
     conclude_in_order(request, request->cell->reply, status, exits ? STATE_LOST : state, "");
     if (exits)
         lifecycle_retire(&s->life, &(struct stop_reason){CAUSE_EXIT});
+}
+
+/* True if its value is not as expected. It has then ended, or will once the engine has undone it.
+ */
+static bool reject_value(struct request *request)
+{
+    struct supervisor *s = request->supervisor;
+    const struct message *reply = request->cell->reply;
+    AUTO_MESSAGE struct message *mismatch = expectation_judge(request->message, reply);
+    if (!mismatch)
+        return false;
+    struct stop_reason reason = {CAUSE_UNEXPECTED};
+    AUTO_FREE char *why = scan_dup(message_field(mismatch, "evalue"));
+    error_set(&reason.detail, "%s", why);
+    if (s->life.phase == PHASE_RUNNING && scan_bool(message_extra(reply, "undoable"), false) &&
+        scan_equals(message_extra(request->message, "on_error"), "rollback"))
+        lifecycle_kill(&s->life, &reason);
+    else
+        running_cell_fail(request, &reason);
+    return true;
 }
 
 void running_cell_finish(struct request *request)
@@ -375,6 +400,8 @@ void running_cell_finish(struct request *request)
                            ? STATE_ROLLED_BACK
                            : STATE_KEPT;
     bool was_running = s->life.phase == PHASE_RUNNING;
+    if (!was_running && s->life.reason.cause == CAUSE_UNEXPECTED)
+        return; /* it is being undone */
     unsigned met = jail_link_take_events(s);
     if (was_running && s->life.phase != PHASE_RUNNING)
         return; /* it went past a limit at the last, and ends with the kernel */
@@ -389,7 +416,7 @@ void running_cell_finish(struct request *request)
     } else if (!reply) {
         running_cell_fail(request, &(struct stop_reason){cell->interrupt_wanted ? CAUSE_CUT_SHORT
                                                                                 : CAUSE_SILENCE});
-    } else {
+    } else if (!reject_value(request)) {
         pass_reply(request,
                    ok                       ? "ok"
                    : is_interruption(reply) ? "interrupted"

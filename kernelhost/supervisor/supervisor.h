@@ -46,7 +46,7 @@ struct supervisor {
     const struct jail_handlers *jail_handlers;
     struct link *link;
     struct meter *meter;
-    struct proxy *proxy;
+    struct openings *openings;
     struct event *meter_event, *log_event;
     unsigned best_effort, meter_events;
     struct buffer log_tail;
