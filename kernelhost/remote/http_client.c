@@ -1,320 +1,335 @@
 #include "kernelhost/remote/http_client.h"
 
 #include <event2/buffer.h>
-#include <event2/bufferevent_ssl.h>
-#include <event2/event.h>
-#include <netdb.h>
-#include <netinet/tcp.h>
-#include <openssl/ssl.h>
-#include <strings.h>
+#include <sys/mman.h>
+#include <sys/queue.h>
 
+#include "base/file.h"
 #include "base/json_view.h"
+#include "base/timer.h"
 #include "base/version.h"
-#include "protocol/websocket.h"
-#include "protocol/websocket_framing.h"
+#include "kernelhost/remote/tunnel.h"
+#include "kernelhost/remote/upgrade.h"
 
-#define MAX_HEAD (64 * KIB)
 #define MAX_BODY (128 * MIB)
+#define MAX_AUTHORITIES (16 * MIB)
+#define TIMEOUT 30L
 
-static const struct timeval TIMEOUT = {30};
+#define SET(handle, option, value) CURL_CALL(easy_setopt)(handle, CURLOPT_##option, value)
 
 struct server {
     struct event_base *loop;
-    char *url, *authority, *host, *port, *base, *token;
-    SSL_CTX *tls; /* NULL for http */
+    char *url;     /* with no slash at its end */
+    char *base;    /* the path alone, likewise */
+    char *headers; /* for every request */
+    bool direct;   /* no proxy may be used */
+    int authorities;
+    CURLM *transfers;
+    struct event *timer;
+    LIST_HEAD(, http_call) calls;
 };
 
+/* After an upgrade it lives on, out of its caller's sight, for as long as its tunnel does. */
 struct http_call {
+    LIST_ENTRY(http_call) peers;
     struct server *server;
-    http_call_done *done;
+    http_call_done *done; /* NULL once it has been called */
     void *context;
-    bool patient;
-    struct websocket_token key; /* empty without an upgrade */
-    struct buffer request, received;
-    struct addrinfo *addresses, *next;
+    CURL *handle;
+    struct curl_slist *headers;
+    char problem[CURL_ERROR_SIZE];
+    struct buffer received;
+
+    struct websocket_token key;
+    struct buffer handshake; /* empty unless it upgrades */
+    struct tunnel *tunnel;
     struct bufferevent *stream;
-    bool connected;
-    struct event *failing; /* carries `failure` to the loop */
-    struct error failure;
 };
-
-/* Whether the text can go into a request's head as it is. */
-static bool visible_ascii(const char *text)
-{
-    while (*text > ' ' && *text <= '~')
-        text++;
-    return !*text;
-}
-
-static int parse_url(struct server *server, const char *url, struct error *err)
-{
-    bool secure = starts_with(url, "https://");
-    if (strpbrk(url, "?#@"))
-        return error_usage(err, "the server's URL takes no query or user name; put the token "
-                                "in " TOKEN_VARIABLE);
-    if ((!secure && !starts_with(url, "http://")) || !visible_ascii(url))
-        return error_usage(err, "\"%s\" is not a URL such as https://HOST:8888", url);
-
-    const char *authority = strstr(url, "//") + 2;
-    server->authority = xstrndup(authority, strcspn(authority, "/"));
-    server->base = xstrdup(authority + strlen(server->authority));
-    while (ends_with(server->base, "/"))
-        *strrchr(server->base, '/') = '\0';
-
-    bool bracketed = authority[0] == '[';
-    const char *host = server->authority + bracketed;
-    server->host = xstrndup(host, strcspn(host, bracketed ? "]" : ":"));
-    const char *colon = strchr(host + strlen(server->host), ':');
-    server->port = xstrdup(colon ? colon + 1 : secure ? "443" : "80");
-    if (!*server->host)
-        return error_usage(err, "\"%s\" names no host", url);
-    if (secure && (!(server->tls = SSL_CTX_new(TLS_client_method())) ||
-                   !SSL_CTX_set_min_proto_version(server->tls, TLS1_2_VERSION) ||
-                   !SSL_CTX_set_default_verify_paths(server->tls)))
-        return error_set(err, "cannot set up TLS");
-    return 0;
-}
-
-struct server *server_new(struct event_base *loop, const char *url, struct error *err)
-{
-    const char *token = getenv(TOKEN_VARIABLE);
-    if (!token || !*token || !visible_ascii(token)) {
-        error_usage(err, "set " TOKEN_VARIABLE " to one of the server's tokens");
-        return NULL;
-    }
-    struct server *server = xmalloc(sizeof *server);
-    *server = (struct server){.loop = loop, .url = xstrdup(url), .token = xstrdup(token)};
-    if (parse_url(server, url, err) < 0)
-        server_free(&server);
-    return server;
-}
-
-void server_free(struct server **variable)
-{
-    struct server *server = TAKE(*variable);
-    if (!server)
-        return;
-    SSL_CTX_free(server->tls);
-    free(server->url);
-    free(server->authority);
-    free(server->host);
-    free(server->port);
-    free(server->base);
-    free(server->token);
-    free(server);
-}
 
 void http_call_cancel(struct http_call **variable)
 {
-    struct http_call *http = TAKE(*variable);
-    if (!http)
+    AUTO_FREE struct http_call *call = TAKE(*variable);
+    if (!call)
         return;
-    if (http->stream)
-        bufferevent_free(http->stream);
-    if (http->addresses)
-        freeaddrinfo(http->addresses);
-    event_free(http->failing);
-    buffer_free(&http->request);
-    buffer_free(&http->received);
-    free(http);
+    LIST_REMOVE(call, peers);
+    if (call->stream)
+        bufferevent_free(call->stream);
+    tunnel_free(&call->tunnel);
+    CURL_CALL(multi_remove_handle)(call->server->transfers, call->handle);
+    CURL_CALL(easy_cleanup)(call->handle);
+    CURL_CALL(slist_free_all)(call->headers);
+    buffer_free(&call->received);
+    buffer_free(&call->handshake);
 }
 
-static void conclude(struct http_call *http, const struct response *response, bool good)
+static void explain(const struct http_call *call, const struct response *response,
+                    struct error *err)
 {
-    struct http_call last = *http;
-    http->received = (struct buffer){0};
-    http_call_cancel(&http);
-    last.done(last.context, response, good ? NULL : &last.failure);
-    buffer_free(&last.received);
-}
-
-static void on_failing(UNUSED int fd, UNUSED short what, void *http)
-{
-    conclude(http, &(struct response){0}, false);
-}
-
-static void fail(struct http_call *http, const char *why)
-{
-    error_set(&http->failure, "cannot reach %s: %s", http->server->url, why);
-    if (http->stream)
-        bufferevent_free(TAKE(http->stream));
-    event_active(http->failing, EV_TIMEOUT, 0);
-}
-
-static struct bytes header_of(struct bytes head, const char *name)
-{
-    for (struct bytes line, key; bytes_split(&head, '\n', &line);)
-        if (bytes_split(&line, ':', &key) && key.size == strlen(name) &&
-            strncasecmp(key.data, name, key.size) == 0)
-            return bytes_trim(line);
-    return NO_BYTES;
-}
-
-static void explain_refusal(struct http_call *http, const struct response *response)
-{
+    const char *url = call->server->url;
     struct bytes nested = scan_get(response->body, "error");
     AUTO_FREE char *message = scan_dup(scan_get(nested.data ? nested : response->body, "message"));
-    if (response->status == 401)
-        error_set(&http->failure, "%s does not accept the token in " TOKEN_VARIABLE,
-                  http->server->url);
+    if (response->status == 0)
+        error_set(err, "cannot reach %s: %s", url,
+                  *call->problem ? call->problem : "no HTTP response came");
+    else if (response->status == 401)
+        error_set(err, "%s does not accept the token in " TOKEN_VARIABLE, url);
     else
-        error_set(&http->failure, "%s answered %u: %s", http->server->url, response->status,
+        error_set(err, "%s answered %u: %s", url, response->status,
                   message ? message : "is that a kernelhost server's URL?");
 }
 
-/* RFC 6455, 4.1. We offer no extension and one subprotocol. */
-static bool accepts_upgrade(const struct http_call *http, struct bytes head)
+static void conclude(struct http_call *call, const struct response *response, const char *advice)
 {
-    struct bytes protocol = header_of(head, "Sec-WebSocket-Protocol");
-    return websocket_lists(header_of(head, "Upgrade"), "websocket") &&
-           websocket_lists(header_of(head, "Connection"), "upgrade") &&
-           bytes_is(header_of(head, "Sec-WebSocket-Accept"),
-                    websocket_accept(http->key.text).text) &&
-           header_of(head, "Sec-WebSocket-Extensions").size == 0 &&
-           (!protocol.data || bytes_is(protocol, FRAMING_V1_NAME));
+    struct error err;
+    explain(call, response, &err);
+    strncat(err.text, advice, sizeof err.text - 1 - strlen(err.text));
+    bool good = call->handshake.size ? response->stream != NULL : response->status / 100 == 2;
+    struct http_call last = *call;
+    call->received = (struct buffer){0};
+    call->done = NULL;
+    if (!response->stream || !call->tunnel)
+        http_call_cancel(&call);
+    last.done(last.context, response, good ? NULL : &err);
+    buffer_free(&last.received);
 }
 
-/* Concludes the call if the response is whole. `ended` says that no more will come. */
-static void examine(struct http_call *http, bool ended)
+static void on_handshake(struct bufferevent *stream, void *argument)
 {
-    struct bytes all = buffer_view(&http->received);
-    const char *gap = memmem(all.data, MIN(all.size, MAX_HEAD), "\r\n\r\n", 4);
-    if (!gap || !bytes_start_with(all, "HTTP/1.")) {
-        if (gap || ended || all.size > MAX_HEAD)
-            fail(http, "no HTTP response came; check the port, and http:// against https://");
-        return;
-    }
-    struct bytes head = bytes_first(all, (size_t)(gap - all.data));
-    struct bytes length = header_of(head, "Content-Length");
-    struct response response = {.status =
-                                    (unsigned)strtoul(all.data + strlen("HTTP/1.1"), NULL, 10),
-                                .body = bytes_after(all, head.size + 4)};
-    bool upgrading = http->key.text[0];
-    if (upgrading && response.status == 101 && accepts_upgrade(http, head)) {
-        response.v1 = bytes_is(header_of(head, "Sec-WebSocket-Protocol"), FRAMING_V1_NAME);
-        response.stream = TAKE(http->stream);
-        conclude(http, &response, true);
-    } else if (length.data ? response.body.size >= strtoull(length.data, NULL, 10)
-                           : ended || upgrading || response.status == 204) {
-        explain_refusal(http, &response);
-        conclude(http, &response, !upgrading && response.status / 100 == 2);
-    } else if (ended || response.body.size > MAX_BODY) {
-        fail(http, ended ? "the response was cut short" : "the response is too large");
-    }
-}
-
-static void on_readable(struct bufferevent *stream, void *argument)
-{
-    struct http_call *http = argument;
+    struct http_call *call = argument;
     size_t size = evbuffer_get_length(bufferevent_get_input(stream));
-    buffer_commit(&http->received,
-                  bufferevent_read(stream, buffer_reserve(&http->received, size), size));
-    examine(http, false);
+    buffer_commit(&call->received,
+                  bufferevent_read(stream, buffer_reserve(&call->received, size), size));
+    struct response response = {0};
+    enum upgrade_state state =
+        upgrade_read_reply(buffer_view(&call->received), call->key, &response);
+    if (state == UPGRADE_ACCEPTED)
+        response.stream = TAKE(call->stream);
+    if (state != UPGRADE_WAITING)
+        conclude(call, &response, "");
 }
 
-static void dial(struct http_call *http);
-
-static void fail_to_connect(struct http_call *http, int cause)
+static void on_silence(UNUSED struct bufferevent *stream, UNUSED short what, void *call)
 {
-    SSL *tls = http->server->tls ? bufferevent_openssl_get_ssl(http->stream) : NULL;
-    if (tls && SSL_get_verify_result(tls) != X509_V_OK) {
-        AUTO_FREE char *why = xasprintf(
-            "its certificate is not trusted (%s); name a private authority in SSL_CERT_FILE",
-            X509_verify_cert_error_string(SSL_get_verify_result(tls)));
-        fail(http, why);
-    } else if (http->next) {
-        bufferevent_free(TAKE(http->stream));
-        dial(http);
-    } else {
-        fail(http, cause ? strerror(cause) : "the TLS handshake failed; does it serve https?");
+    conclude(call, &(struct response){0}, "");
+}
+
+/* What the tunnel has passed on can still be read, so a handshake ends by itself. */
+static void on_tunnel_closed(void *argument)
+{
+    struct http_call *call = argument;
+    tunnel_free(&call->tunnel);
+    if (!call->done)
+        http_call_cancel(&call);
+}
+
+static bool begin_handshake(struct http_call *call)
+{
+    int socket;
+    call->tunnel = tunnel_new(call->server->loop, call->handle, &socket, on_tunnel_closed, call);
+    if (!call->tunnel)
+        return false;
+    call->stream = bufferevent_socket_new(call->server->loop, socket,
+                                          BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS);
+    bufferevent_setcb(call->stream, on_handshake, NULL, on_silence, call);
+    bufferevent_set_timeouts(call->stream, &(struct timeval){TIMEOUT}, NULL);
+    bufferevent_enable(call->stream, EV_READ);
+    bufferevent_write(call->stream, call->handshake.data, call->handshake.size);
+    return true;
+}
+
+static void on_transferred(struct http_call *call, CURLcode code)
+{
+    if (code == CURLE_OK && call->handshake.size && begin_handshake(call))
+        return;
+    long status = 0;
+    if (code == CURLE_OK)
+        CURL_CALL(easy_getinfo)(call->handle, CURLINFO_RESPONSE_CODE, &status);
+    const char *advice =
+        code == CURLE_PEER_FAILED_VERIFICATION
+            ? "; its certificate is not trusted, so name a private authority in SSL_CERT_FILE"
+        : code == CURLE_SSL_CONNECT_ERROR || code == CURLE_GOT_NOTHING ||
+                code == CURLE_UNSUPPORTED_PROTOCOL
+            ? "; check the port, and http:// against https://"
+            : "";
+    conclude(call, &(struct response){(unsigned)status, buffer_view(&call->received)}, advice);
+}
+
+/* libcurl on the loop: it says which sockets and what time to wait for, and is told of each. */
+static void on_activity(int fd, UNUSED short what, void *argument)
+{
+    struct server *server = argument;
+    int count;
+    CURL_CALL(multi_socket_action)(server->transfers, fd, 0, &count);
+    for (CURLMsg *ended; (ended = CURL_CALL(multi_info_read)(server->transfers, &count));) {
+        void *call;
+        CURL_CALL(easy_getinfo)(ended->easy_handle, CURLINFO_PRIVATE, &call);
+        on_transferred(call, ended->data.result);
     }
 }
 
-static void on_event(struct bufferevent *stream, short what, void *argument)
+static int watch_socket(UNUSED CURL *handle, curl_socket_t fd, int wanted, void *argument,
+                        void *earlier)
 {
-    struct http_call *http = argument;
-    if (what & BEV_EVENT_CONNECTED) {
-        http->connected = true;
-        setsockopt(bufferevent_getfd(stream), IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-        bufferevent_set_timeouts(stream, http->patient ? NULL : &TIMEOUT, &TIMEOUT);
-        bufferevent_write(stream, http->request.data, http->request.size);
-    } else if (!http->connected) {
-        fail_to_connect(http, what & BEV_EVENT_TIMEOUT ? ETIMEDOUT : errno);
-    } else if (what & BEV_EVENT_TIMEOUT) {
-        fail(http, strerror(ETIMEDOUT));
-    } else {
-        examine(http, true);
-    }
+    struct server *server = argument;
+    if (earlier)
+        event_free(earlier);
+    if (wanted == CURL_POLL_REMOVE)
+        return 0;
+    int events = (wanted & CURL_POLL_IN ? EV_READ : 0) | (wanted & CURL_POLL_OUT ? EV_WRITE : 0);
+    struct event *event =
+        event_new(server->loop, fd, (short)(events | EV_PERSIST), on_activity, server);
+    CURL_CALL(multi_assign)(server->transfers, fd, event);
+    return event_add(event, NULL);
 }
 
-static struct bufferevent *stream_new(const struct server *server)
+static int watch_clock(UNUSED CURLM *transfers, long milliseconds, void *timer)
 {
-    int options = BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS;
-    if (!server->tls)
-        return bufferevent_socket_new(server->loop, -1, options);
-    SSL *tls = SSL_new(server->tls);
-    if (!tls || !SSL_set1_host(tls, server->host))
-        abort();
-    SSL_set_verify(tls, SSL_VERIFY_PEER, NULL);
-    SSL_set_tlsext_host_name(tls, server->host);
-    return bufferevent_openssl_socket_new(server->loop, -1, tls, BUFFEREVENT_SSL_CONNECTING,
-                                          options);
+    if (milliseconds < 0)
+        return event_del(timer);
+    timer_start(timer, (double)milliseconds / 1000);
+    return 0;
 }
 
-/* Tries the next of the host's addresses. */
-static void dial(struct http_call *http)
+static size_t receive(char *data, UNUSED size_t one, size_t size, void *received)
 {
-    const struct addrinfo *address = http->next;
-    http->next = address->ai_next;
-    http->stream = stream_new(http->server);
-    bufferevent_setcb(http->stream, on_readable, NULL, on_event, http);
-    bufferevent_set_timeouts(http->stream, &TIMEOUT, &TIMEOUT);
-    bufferevent_enable(http->stream, EV_READ);
-    if (bufferevent_socket_connect(http->stream, address->ai_addr, (int)address->ai_addrlen) < 0)
-        fail_to_connect(http, errno);
+    buffer_add(received, data, size);
+    return buffer_view(received).size <= MAX_BODY ? size : 0;
 }
 
-/* HTTP/1.0 where it will do, since its responses are never chunked. */
-static void compose(struct http_call *http, const struct question *question)
+static void compose(struct http_call *call, const struct question *question)
 {
-    const struct server *server = http->server;
-    struct buffer *out = &http->request;
-    buffer_printf(out, "%s %s%s HTTP/1.%d\r\nHost: %s\r\n", question->method, server->base,
-                  question->path, question->upgrade, server->authority);
-    buffer_printf(out, "User-Agent: kernelhost/" KERNELHOST_VERSION "\r\n");
-    buffer_printf(out, "Authorization: Bearer %s\r\n%s", server->token,
+    AUTO_FREE char *lines =
+        xasprintf("%s%sContent-Type: application/json\r\nExpect:\r\n", call->server->headers,
                   question->headers ? question->headers : "");
-    if (question->upgrade) {
-        http->key = websocket_key();
-        buffer_printf(out, "Connection: Upgrade\r\nUpgrade: websocket\r\n");
-        buffer_printf(out, "Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: %s\r\n",
-                      http->key.text);
-        buffer_printf(out, "Sec-WebSocket-Protocol: " FRAMING_V1_NAME "\r\n\r\n");
-    } else {
-        buffer_printf(out, "Content-Type: application/json\r\nContent-Length: %zu\r\n\r\n",
-                      question->body.size);
-        buffer_add_bytes(out, question->body);
-    }
+    for (char *state, *line = strtok_r(lines, "\r\n", &state); line;
+         line = strtok_r(NULL, "\r\n", &state))
+        call->headers = CURL_CALL(slist_append)(call->headers, line);
+    SET(call->handle, HTTPHEADER, call->headers);
+    SET(call->handle, CUSTOMREQUEST, question->method);
+    SET(call->handle, POSTFIELDSIZE_LARGE, (curl_off_t)question->body.size);
+    SET(call->handle, COPYPOSTFIELDS, question->body.data ? question->body.data : "");
+    SET(call->handle, WRITEFUNCTION, receive);
+    SET(call->handle, WRITEDATA, &call->received);
+    SET(call->handle, LOW_SPEED_LIMIT, question->patient ? 0L : 1L);
+    SET(call->handle, LOW_SPEED_TIME, TIMEOUT);
+    SET(call->handle, FORBID_REUSE, 1L);
 }
 
 struct http_call *http_call_start(struct server *server, const struct question *question,
                                   http_call_done *done, void *context)
 {
-    struct http_call *http = xmalloc(sizeof *http);
-    *http = (struct http_call){
-        .server = server,
-        .done = done,
-        .context = context,
-        .patient = question->patient,
-        .failing = evtimer_new(server->loop, on_failing, http),
-    };
-    compose(http, question);
-    int code = getaddrinfo(server->host, server->port,
-                           &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &http->addresses);
-    http->next = http->addresses;
-    if (code == 0)
-        dial(http);
-    else
-        fail(http, gai_strerror(code));
-    return http;
+    struct http_call *call = xmalloc(sizeof *call);
+    *call = (struct http_call){.server = server, done, context, CURL_CALL(easy_init)()};
+    LIST_INSERT_HEAD(&server->calls, call, peers);
+    AUTO_FREE char *url = xasprintf("%s%s", server->url, question->path);
+    AUTO_FREE char *target = xasprintf("%s%s", server->base, question->path);
+    AUTO_FREE char *authorities = xasprintf("/proc/self/fd/%d", server->authorities);
+    SET(call->handle, URL, url);
+    SET(call->handle, PRIVATE, call);
+    SET(call->handle, ERRORBUFFER, call->problem);
+    SET(call->handle, CONNECTTIMEOUT, TIMEOUT);
+    SET(call->handle, HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    SET(call->handle, SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+    SET(call->handle, PROXY, server->direct ? "" : NULL);
+    if (server->authorities >= 0)
+        SET(call->handle, CAINFO, authorities);
+    if (getenv("SSL_CERT_DIR"))
+        SET(call->handle, CAPATH, getenv("SSL_CERT_DIR"));
+    if (question->upgrade) {
+        call->key = websocket_key();
+        upgrade_request(&call->handshake, target, server->headers, call->key);
+        SET(call->handle, CONNECT_ONLY, 1L);
+    } else {
+        compose(call, question);
+    }
+    CURL_CALL(multi_add_handle)(server->transfers, call->handle);
+    return call;
+}
+
+static char *url_part(CURLU *url, CURLUPart part)
+{
+    char *text = NULL;
+    CURL_CALL(url_get)(url, part, &text, 0);
+    char *copy = xstrdup(text ? text : "");
+    CURL_CALL(free)(text);
+    return copy;
+}
+
+static int read_url(struct server *server, const char *token, struct error *err)
+{
+    if (strpbrk(server->url, "?#@"))
+        return error_usage(
+            err, "the server's URL takes no query or user name; put the token in " TOKEN_VARIABLE);
+    CURLU *url = CURL_CALL(url)();
+    CURL_CALL(url_set)(url, CURLUPART_URL, server->url, 0);
+    AUTO_FREE char *scheme = url_part(url, CURLUPART_SCHEME), *host = url_part(url, CURLUPART_HOST),
+                   *port = url_part(url, CURLUPART_PORT), *path = url_part(url, CURLUPART_PATH);
+    CURL_CALL(url_cleanup)(url);
+    if (!*host || (!same(scheme, "http") && !same(scheme, "https")))
+        return error_usage(err, "\"%s\" is not a URL such as https://HOST:8888", server->url);
+    server->base = xstrdup(same(path, "/") ? "" : path);
+    server->headers = xasprintf(
+        "Host: %s%s%s\r\nAuthorization: Bearer %s\r\nUser-Agent: kernelhost/" KERNELHOST_VERSION
+        "\r\n",
+        host, *port ? ":" : "", port, token);
+
+    /* Over plain HTTP, a proxy would see the token. */
+    server->direct = same(scheme, "http") || same(host, "localhost") || same(host, "127.0.0.1") ||
+                     same(host, "[::1]");
+    return 0;
+}
+
+/* A copy, since the caller is about to give up root. */
+static int read_authorities(struct server *server, const char *path, struct error *err)
+{
+    AUTO_BUFFER struct buffer pem = {0};
+    if (!path || !*path || !starts_with(server->url, "https"))
+        return 0;
+    if (file_read(AT_FDCWD, path, MAX_AUTHORITIES, &pem, err) < 0)
+        return error_wrap(err, "SSL_CERT_FILE");
+    server->authorities = memfd_create("authorities", MFD_CLOEXEC);
+    return file_write_fd(server->authorities, buffer_view(&pem)) < 0
+               ? error_system(err, "cannot copy %s", path)
+               : 0;
+}
+
+struct server *server_new(struct event_base *loop, const char *url, struct error *err)
+{
+    const char *token = getenv(TOKEN_VARIABLE);
+    if (!token || !*token || strpbrk(token, " \r\n")) {
+        error_usage(err, "set " TOKEN_VARIABLE " to one of the server's tokens");
+        return NULL;
+    }
+    if (library_load(CURL_LIBRARY, err) < 0)
+        return NULL;
+    CURL_CALL(global_init)(CURL_GLOBAL_DEFAULT);
+    AUTO(server_free) struct server *server = xmalloc(sizeof *server);
+    *server = (struct server){loop, xstrdup(url), .authorities = -1, CURL_CALL(multi_init)(),
+                              evtimer_new(loop, on_activity, server)};
+    while (ends_with(server->url, "/"))
+        *strrchr(server->url, '/') = '\0';
+    CURL_CALL(multi_setopt)(server->transfers, CURLMOPT_SOCKETFUNCTION, watch_socket);
+    CURL_CALL(multi_setopt)(server->transfers, CURLMOPT_SOCKETDATA, server);
+    CURL_CALL(multi_setopt)(server->transfers, CURLMOPT_TIMERFUNCTION, watch_clock);
+    CURL_CALL(multi_setopt)(server->transfers, CURLMOPT_TIMERDATA, server->timer);
+    bool good = read_url(server, token, err) == 0 &&
+                read_authorities(server, getenv("SSL_CERT_FILE"), err) == 0;
+    return good ? TAKE(server) : NULL;
+}
+
+void server_free(struct server **variable)
+{
+    AUTO_FREE struct server *server = TAKE(*variable);
+    if (!server)
+        return;
+    for (struct http_call *call = LIST_FIRST(&server->calls), *next; call; call = next) {
+        next = LIST_NEXT(call, peers);
+        http_call_cancel(&call);
+    }
+    CURL_CALL(multi_cleanup)(server->transfers);
+    event_free(server->timer);
+    close_fd(&server->authorities);
+    free(server->url);
+    free(server->base);
+    free(server->headers);
 }

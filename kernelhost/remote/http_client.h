@@ -1,4 +1,4 @@
-/* A kernelhost server, as its clients reach it: one HTTP exchange on each connection. */
+/* A kernelhost server, as its clients reach it through libcurl: one exchange on each connection. */
 #pragma once
 
 #include <event2/bufferevent.h>
@@ -12,7 +12,8 @@ struct server;
 
 /*
  * `url` is http[s]://HOST[:PORT][/PATH], and the token comes from TOKEN_VARIABLE. Certificates are
- * checked against the system's authorities, or SSL_CERT_FILE, which is read here.
+ * checked against the system's authorities, or SSL_CERT_FILE, which is read here. An https server
+ * on another machine is reached through https_proxy, unless no_proxy names it.
  */
 struct server *server_new(struct event_base *loop, const char *url, struct error *err);
 void server_free(struct server **server);

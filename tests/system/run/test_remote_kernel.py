@@ -1,7 +1,12 @@
 """`kernelhost kernel --server`: a local kernel's sockets in front of a session on a server."""
 
+import contextlib
+import http.server
+import select
 import signal
+import socket
 import subprocess
+import threading
 
 import pytest
 from support.channels import Cable
@@ -76,15 +81,44 @@ def test_an_analyst_joins_a_conversation_and_leaves_it_running(me, server):
     assert server.execute("chat", "x")["results"] == [{"text/plain": "42"}]
 
 
-def test_tls_carries_binary_widgets_outlasts_the_gateway_and_refuses_strangers(me):
+def serve_tls(me, *options):
     key, certificate = me.folder / "key.pem", me.folder / "certificate.pem"
     subprocess.run(
         ["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=test"]
-        + ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate],
+        + ["-addext", "subjectAltName=IP:127.0.0.1,DNS:server.test"]
+        + ["-keyout", key, "-out", certificate],
         check=True,
         capture_output=True,
     )
-    server = Server(me, "--tls-cert", certificate, "--tls-key", key)
+    return Server(me, "--tls-cert", certificate, "--tls-key", key, *options), certificate
+
+
+def test_a_server_is_reached_through_the_company_s_proxy(me):
+    server, certificate = serve_tls(me, "--server-name", "server.test")
+    asked = []
+
+    class Proxy(http.server.BaseHTTPRequestHandler):
+        def do_CONNECT(self):
+            asked.append(self.path)
+            with socket.create_connection(("127.0.0.1", server.port)) as far:
+                self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+                other = {far: self.connection, self.connection: far}
+                with contextlib.suppress(ConnectionError):
+                    while data := (ready := select.select(other, [], [])[0][0]).recv(65536):
+                        other[ready].sendall(data)
+
+    proxy = me.enter_context(http.server.ThreadingHTTPServer(("127.0.0.1", 0), Proxy))
+    threading.Thread(target=proxy.serve_forever, args=[0.05], daemon=True).start()
+    me.callback(proxy.shutdown)
+    env = {"https_proxy": f"http://127.0.0.1:{proxy.server_port}", "no_proxy": ""}
+    kernel = connect(me, server, url="https://server.test/", SSL_CERT_FILE=str(certificate), **env)
+    assert kernel.run(f"print(len({'x' * 999999!r}) * 'y')").stdout == "y" * 999999 + "\n"
+    shut_down(kernel)
+    assert set(asked) == {"server.test:443"}
+
+
+def test_tls_carries_binary_widgets_outlasts_the_gateway_and_refuses_strangers(me):
+    server, certificate = serve_tls(me)
     kernel = connect(me, server, SSL_CERT_FILE=str(certificate))
     cell = kernel.run(
         "from ipykernel.comm import Comm; c = Comm('comm', buffers=[b'\\x89PNG\\xff' * 99999])"
@@ -100,7 +134,7 @@ def test_tls_carries_binary_widgets_outlasts_the_gateway_and_refuses_strangers(m
     assert "certificate is not trusted" in connect(me, server).run("1").error["evalue"]
     misnamed = server.url.replace("127.0.0.1", "localhost")
     kernel = connect(me, server, url=misnamed, SSL_CERT_FILE=str(certificate))
-    assert "hostname mismatch" in kernel.run("1").error["evalue"]
+    assert "host name 'localhost'" in kernel.run("1").error["evalue"]
 
 
 @pytest.mark.parametrize("losing", [{"down"}, {"up", "down"}])
