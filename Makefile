@@ -8,7 +8,7 @@ CFLAGS ?= -O2 -g
 WARNINGS = -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
 	-Wno-missing-field-initializers
 HARDENING = -fPIC -fstack-protector-strong -fstack-clash-protection -fvisibility=hidden \
-	$(if $(filter x86_64,$(shell uname -m)),-fcf-protection)
+	$(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),-fcf-protection)
 LANGUAGE = -std=gnu11 -D_GNU_SOURCE -iquote .
 
 # SANITIZE=1 builds with ASan and UBSan, which do the work of _FORTIFY_SOURCE themselves.
@@ -23,7 +23,7 @@ COMPILE := $(CC) $(LANGUAGE) $(WARNINGS) $(if $(WERROR),-Werror) $(HARDENING) $(
 LINK = $(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-sections
 LIBS = -lzmq -lsodium -ljansson -lseccomp -levent_core -levent_openssl -lmicrohttpd -lwslay \
 	-lssl -lcrypto -lsqlite3 -lcmark-gfm-extensions -lcmark-gfm -lm \
-	-lczmq -lgumbo -lyaml -lzip -lunistring
+	-lczmq -lyaml -lzip -lunistring
 
 files = $(sort $(shell find $(wildcard $1) -type f -name '$2'))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call files,$1,*.c))

@@ -13,6 +13,12 @@ dependencies:
   - mcp
   - openai-agents
   - dill
+  - jupyterhub-base
+  - jupyterhub-singleuser
+  - configurable-http-proxy
+  - psycopg
+  - psycopg2
+  - jupysql
   - websocket-client
   - psutil
   - uv
