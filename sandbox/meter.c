@@ -7,15 +7,14 @@
 #include "sandbox/meter.h"
 
 #include <fcntl.h>
+#include <math.h>
 #include <sys/timerfd.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "sandbox/disk_usage.h"
 #include "sandbox/internal.h"
 #include "sandbox/proc_files.h"
-#include "sandbox/process_list.h"
 
 #define FILL_RATE (4.0 * GIB) /* bytes a second */
 #define RECOUNT_RATE (2.0 * GIB)
@@ -23,6 +22,8 @@
 #define SHORTEST_WAIT 0.004
 #define LONGEST_BUSY_WAIT 0.1
 #define LONGEST_IDLE_WAIT 16.0
+#define WAIT_PER_COUNT 20 /* of deleted files, for each second that the last one took */
+#define COUNTS_PER_QUOTA 16
 #define FRESH 50e-6 /* a sample this recent is not taken again */
 
 /* An interrupt acts between allocations, so there must be room to finish a large one. */
@@ -53,10 +54,14 @@ struct meter {
     uint64_t cgroup_peak, kills, refusals;
 
     /* Without cgroups. */
+    process_counter *count;
+    void *count_context;
     uint64_t processes, shared;
     double recount_due;
 
-    struct disk_usage disk_usage;
+    struct file_index *files;
+    uint64_t deleted, most_room;       /* in the filesystem, since they were counted */
+    double deleted_asked, deleted_due; /* never due while an answer is awaited */
     uint64_t baseline, scratch, disk_reported;
     bool baseline_known, scratch_full;
 
@@ -148,6 +153,17 @@ static void sample_cgroups(struct meter *meter)
     sample_cgroup_memory(meter);
 }
 
+struct process_list jail_count_processes(const struct jail *jail, bool careful)
+{
+    return jail ? process_list_read(jail->proc, careful) : (struct process_list){0};
+}
+
+static struct process_list count_processes(const struct meter *meter, bool careful)
+{
+    return meter->count ? meter->count(meter->count_context, careful)
+                        : process_list_read(meter->sources[SOURCE_PROC], careful);
+}
+
 /* The careful count is dear, so it is taken only near the limit and its result is reused. */
 static uint64_t without_double_counting(struct meter *meter, struct process_list quick)
 {
@@ -156,7 +172,7 @@ static uint64_t without_double_counting(struct meter *meter, struct process_list
         return quick.memory;
     double now = clock_now();
     if (now >= meter->recount_due || most > limit + meter->shared) {
-        uint64_t careful = process_list_read(meter->sources[SOURCE_PROC], true).memory;
+        uint64_t careful = count_processes(meter, true).memory;
         meter->shared = quick.memory - MIN(careful, quick.memory);
         meter->recount_due = now + (double)quick.memory / RECOUNT_RATE;
     }
@@ -171,7 +187,7 @@ static void sample_processes(struct meter *meter)
     bool cpu = meter->sources[READING_CPU] < 0, pids = meter->sources[READING_PIDS] < 0;
     if (!memory && !cpu && !pids)
         return;
-    struct process_list processes = process_list_read(meter->sources[SOURCE_PROC], false);
+    struct process_list processes = count_processes(meter, false);
     if (processes.processes != meter->processes)
         meter->recount_due = 0;
     meter->processes = processes.processes;
@@ -200,20 +216,24 @@ static void sample_scratch(struct meter *meter)
     meter->scratch = (scratch.f_blocks - scratch.f_bfree) * (uint64_t)scratch.f_bsize;
 }
 
-static void judge_disk(struct meter *meter)
+/* An old count of deleted files is shown, but stops no cell: they may have been closed since. */
+static void judge_disk(struct meter *meter, bool just_counted)
 {
     uint64_t limit = meter->ticket.quota.disk;
-    uint64_t size = meter->disk_usage.size + (meter->disk_usage.too_deep ? limit : 0);
-    if (meter->disk_usage.known && !meter->baseline_known) {
+    struct tree_size tree = meter->files ? file_index_size(meter->files) : (struct tree_size){0};
+    uint64_t size = tree.bytes + (tree.too_deep ? limit : 0);
+    if (tree.known && !meter->baseline_known) {
         /* What was there before is either the user's own, or something already reported. */
         *(meter->ticket.counts_whole_workspace ? &meter->disk_reported : &meter->baseline) = size;
         meter->baseline_known = true;
     }
-    meter->usage.disk = size - MIN(meter->baseline, size) + meter->scratch;
-    if (limit && meter->usage.disk > MAX(limit, meter->disk_reported))
+    size += meter->deleted;
+    uint64_t used = meter->usage.disk = size - MIN(meter->baseline, size) + meter->scratch;
+    uint64_t certain = just_counted ? used : used - MIN(meter->deleted, used);
+    if (limit && certain > MAX(limit, meter->disk_reported))
         meter->events |= METER_DISK_OVER;
     if (meter->baseline_known)
-        meter->disk_reported = meter->usage.disk;
+        meter->disk_reported = MAX(certain, MIN(meter->disk_reported, used));
 }
 
 static void judge_memory(struct meter *meter)
@@ -229,9 +249,27 @@ static void judge_memory(struct meter *meter)
     meter->step = LARGE_ALLOCATION;
 }
 
-static bool disk_usage_is_behind(const struct meter *meter)
+/* When the workspace should next be looked at, or 0 if the jail has been still since. */
+static double files_due(const struct meter *meter)
 {
-    return meter->disk_usage.root >= 0 && meter->disk_usage.began < meter->stirred;
+    return meter->files ? file_index_due(meter->files, meter->stirred) : 0;
+}
+
+/* A count costs milliseconds, so it waits until the filesystem has lost room, to whomever. */
+static void consider_deleted(struct meter *meter, double now)
+{
+    struct statfs filesystem;
+    if (now < meter->deleted_due || fstatfs(meter->sources[SOURCE_WORKSPACE], &filesystem) < 0)
+        return;
+    uint64_t room = filesystem.f_bfree * (uint64_t)filesystem.f_bsize;
+    meter->most_room = MAX(meter->most_room, room);
+    meter->deleted_due = now + LONGEST_BUSY_WAIT;
+    if (!meter->deleted && meter->most_room - room <= meter->ticket.quota.disk / COUNTS_PER_QUOTA)
+        return;
+    meter->events |= METER_COUNT_DELETED;
+    meter->most_room = room;
+    meter->deleted_asked = now;
+    meter->deleted_due = INFINITY;
 }
 
 static void sample(struct meter *meter)
@@ -243,9 +281,11 @@ static void sample(struct meter *meter)
     if (meter->busy || meter->usage.cpu_seconds - cpu_before > STIRRING * (now - meter->sampled))
         meter->stirred = now;
     meter->sampled = now;
-    if (disk_usage_is_behind(meter))
-        disk_usage_advance(&meter->disk_usage);
-    judge_disk(meter);
+    if (files_due(meter))
+        file_index_advance(meter->files, !meter->deadline || now < meter->deadline);
+    if (meter->files && meter->ticket.quota.disk)
+        consider_deleted(meter, now);
+    judge_disk(meter, false);
     judge_memory(meter);
 }
 
@@ -254,7 +294,7 @@ static double next_wait(const struct meter *meter, double now)
 {
     const struct quota *quota = &meter->ticket.quota;
     bool polls_memory = quota->memory && meter->ticket.best_effort & QUOTA_MEMORY;
-    if (meter->disk_usage.walk.depth)
+    if (meter->files && file_index_is_walking(meter->files))
         return SHORTEST_WAIT / 4;
     if (meter->busy) {
         uint64_t line = warning_line(meter);
@@ -262,11 +302,11 @@ static double next_wait(const struct meter *meter, double now)
         double shortest = SHORTEST_WAIT + (double)meter->processes * WAIT_PER_PROCESS;
         return MAX(quota->memory ? MIN(room, LONGEST_BUSY_WAIT) : LONGEST_BUSY_WAIT, shortest);
     }
-    if (!polls_memory && meter->disk_usage.root < 0)
+    if (!polls_memory && !meter->files)
         return 0;
     double wait = MIN(MAX(now - meter->stirred, LONGEST_BUSY_WAIT), LONGEST_IDLE_WAIT);
-    return disk_usage_is_behind(meter) ? MIN(wait, MAX(meter->disk_usage.due - now, SHORTEST_WAIT))
-                                       : wait;
+    double due = files_due(meter);
+    return due ? MIN(wait, MAX(due - now, SHORTEST_WAIT)) : wait;
 }
 
 /* A timer that will ring soon enough is left alone, which saves a quick cell the system call. */
@@ -294,7 +334,8 @@ struct meter *meter_open(const struct meter_ticket *ticket, struct descriptors *
         meter->sources[each] = sent ? take_fd(&fds->fds[taken++]) : -1;
     }
     descriptors_close(fds);
-    meter->disk_usage.root = take_fd(&meter->sources[SOURCE_WORKSPACE]);
+    if (meter->sources[SOURCE_WORKSPACE] >= 0)
+        meter->files = file_index_new(fcntl(meter->sources[SOURCE_WORKSPACE], F_DUPFD_CLOEXEC, 0));
     meter->timer = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
     if (meter->timer < 0) {
         error_system(err, "cannot create the meter's timer");
@@ -314,7 +355,13 @@ void meter_close(struct meter **meter)
     for (int each = 0; each < SOURCE_COUNT; each++)
         close_fd(&self->sources[each]);
     close_fd(&self->timer);
-    disk_usage_free(&self->disk_usage);
+    file_index_release(&self->files);
+}
+
+void meter_count_with(struct meter *meter, process_counter *count, void *context)
+{
+    meter->count = count;
+    meter->count_context = context;
 }
 
 int meter_fd(const struct meter *meter)
@@ -332,6 +379,19 @@ void meter_set_busy(struct meter *meter, bool busy)
     meter->busy = busy;
     meter->stirred = clock_now();
     schedule(meter);
+}
+
+void meter_set_deleted(struct meter *meter, uint64_t bytes)
+{
+    double now = clock_now(), took = now - meter->deleted_asked;
+    meter->deleted_due = now + MIN(MAX(took * WAIT_PER_COUNT, LONGEST_BUSY_WAIT), 1);
+    meter->deleted = bytes;
+    judge_disk(meter, true);
+}
+
+struct file_index *meter_files(struct meter *meter)
+{
+    return meter->files;
 }
 
 unsigned meter_check(struct meter *meter)

@@ -1,13 +1,19 @@
-/* Which files of a workspace a cell changed, from a look before it and one after. */
+/* Which files of a workspace a cell changed. */
 #pragma once
 
 #include "base/buffer.h"
+#include "sandbox/meter.h"
 
-struct snapshot;
+#define file_changes snapshot
+struct file_changes;
 
-/* `workspace` is a directory descriptor. */
-struct snapshot *snapshot_take(int workspace);
-void snapshot_free(struct snapshot **snapshot);
+/* `meter` may be NULL, and may be closed first. `workspace` is a directory descriptor. */
+struct file_changes *file_changes_begin(struct meter *meter, int workspace);
+void file_changes_free(struct file_changes **changes);
 
 /* Appends the members `files` and `files_cut` of a reply's metadata, each after a comma. */
-void snapshot_add_changes(struct buffer *out, const struct snapshot *before, int workspace);
+void file_changes_add(struct buffer *out, const struct file_changes *changes);
+
+#define snapshot_take(workspace) file_changes_begin(request->supervisor->meter, workspace)
+#define snapshot_free file_changes_free
+#define snapshot_add_changes(out, changes, workspace) file_changes_add(out, changes)

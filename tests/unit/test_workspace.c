@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "sandbox/disk_usage.h"
 #include "sandbox/privilege.h"
+#include "sandbox/walk.h"
 #include "sandbox/workspace.h"
 #include "tests/unit/unit.h"
 
@@ -59,13 +59,6 @@ static void dig(const char *top, int depth)
         assert_int_equal(mkdirat(parent, "d", 0755), 0);
         folder = openat(parent, "d", O_PATH);
     }
-}
-
-static uint64_t measure(struct disk_usage *disk_usage)
-{
-    for (disk_usage->known = false, disk_usage->due = 0; !disk_usage->known;)
-        disk_usage_advance(disk_usage);
-    return disk_usage->size;
 }
 
 TEST(a_new_file_gets_its_missing_folders)
@@ -152,31 +145,6 @@ TEST(a_walk_lists_links_without_following_them)
     assert_string_equal(all, "a a/b a/b/c link");
 }
 
-TEST(files_cannot_hide_from_the_disk_quota_in_a_closed_folder)
-{
-    struct stat status;
-    assert_int_equal(mkdir("in/shut", 0755), 0);
-    AUTO_CLOSE int fd = open("in/shut/large", O_WRONLY | O_CREAT, 0644);
-    assert_int_equal(posix_fallocate(fd, 0, MIB) | chmod("in/shut", 0), 0);
-    assert_false(file_exists(AT_FDCWD, "in/shut/large"));
-    AUTO(disk_usage_free) struct disk_usage disk_usage = {.root = open("in", O_PATH)};
-    assert_in_range(measure(&disk_usage), MIB, MIB + 64 * KIB);
-    assert_int_equal(stat("in/shut", &status), 0);
-    assert_int_equal(status.st_mode & ALLPERMS, 0);
-}
-
-TEST(files_cannot_hide_from_the_disk_quota_in_a_deep_folder)
-{
-    AUTO(disk_usage_free) struct disk_usage disk_usage = {.root = open("in", O_PATH)};
-    dig("in", WALK_MAX_DEPTH + 1);
-    uint64_t before = measure(&disk_usage);
-    assert_true(disk_usage.too_deep);
-
-    /* As if the filesystem had since lost a terabyte, which other tests' files cannot offset. */
-    disk_usage.filesystem_free += 1024 * GIB;
-    assert_true(measure(&disk_usage) > before + 512 * GIB);
-}
-
 #define CASE(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -189,8 +157,6 @@ int main(void)
         CASE(a_fifo_is_refused_without_waiting_for_its_other_end),
         CASE(a_tree_is_removed_however_deep_and_whatever_its_modes),
         CASE(a_walk_lists_links_without_following_them),
-        CASE(files_cannot_hide_from_the_disk_quota_in_a_closed_folder),
-        CASE(files_cannot_hide_from_the_disk_quota_in_a_deep_folder),
     };
 
     /* Modes mean nothing to root. */
