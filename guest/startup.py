@@ -1,4 +1,4 @@
-"""Sets a Python kernel up for %pip and --seed.
+"""Sets a Python kernel up for %pip, --seed and hints about the jail.
 
 It runs as PYTHONSTARTUP, under ipykernel and the Python engine alike, and leaves no name behind.
 """
@@ -10,18 +10,23 @@ def _kernelhost_seed() -> None:
     if seed := os.environ.pop("KERNELHOST_SEED", None):
         import importlib.util
         import random
+        import sys
 
         if importlib.util.find_spec("numpy"):
             importlib.import_module("numpy.random").seed(int(seed))
         random.seed(int(seed))
+        if shell := "IPython" in sys.modules and sys.modules["IPython"].get_ipython():
+            shell.enable_tip = False  # which every kernel_info would draw from `random`
 
 
 def _kernelhost_packages() -> None:
     """Points pip at the session's own space, or has %pip say why it cannot install."""
     import importlib
     import os
+    import re
     import site
     import sys
+    from typing import Any
 
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     if shell is None:
@@ -32,17 +37,28 @@ def _kernelhost_packages() -> None:
     space = os.environ.get("KERNELHOST_PACKAGES")
     if not space:
         pip = shell.find_line_magic("pip")
+        advice = (
+            "This session has nowhere to install packages from. Start kernelhost with "
+            "--wheels DIR for a folder of wheels, or --allow-host for a package index."
+        )
+
+        def needs_source(line: str) -> bool:
+            return "install" in line.split() and "--no-index" not in line.split()
 
         def guarded_pip(line: str) -> None:
-            words = line.split()
-            if "install" in words and "--no-index" not in words:
-                raise UsageError(
-                    "This session has nowhere to install packages from. Start kernelhost with "
-                    "--wheels DIR for a folder of wheels, or --allow-host for a package index."
-                )
+            if needs_source(line):
+                raise UsageError(advice)
             pip(line)
 
+        def explain_failure(result: Any) -> None:
+            """`!pip` is left to run, since a package that is there already is no failure."""
+            if shell.user_ns.get("_exit_code") and result:
+                commands = re.findall(r"(?m)^\s*!.*\bpip[\d.]* .*", result.info.raw_cell)
+                if any(map(needs_source, commands)):
+                    print(advice, file=sys.stderr)
+
         shell.register_magic_function(guarded_pip, "line", "pip")
+        shell.events.register("post_run_cell", explain_failure)
         return
 
     folder = os.path.join(space, "lib", "python{}.{}".format(*sys.version_info), "site-packages")
@@ -79,6 +95,15 @@ def _kernelhost_packages() -> None:
     shell.register_magic_function(installing_pip, "line", "pip")
 
 
+def _kernelhost_hints() -> None:
+    import runpy
+    import sys
+
+    if shell := "IPython" in sys.modules and sys.modules["IPython"].get_ipython():
+        runpy.run_path("/run/kernelhost/hints.py")["install"](shell)
+
+
 _kernelhost_packages()
+_kernelhost_hints()
 _kernelhost_seed()
-del _kernelhost_packages, _kernelhost_seed
+del _kernelhost_packages, _kernelhost_hints, _kernelhost_seed

@@ -1,6 +1,7 @@
 #include "sandbox/template_process.h"
 
 #include <linux/securebits.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -64,6 +65,7 @@ int warm_stop(struct warm_process *process)
 {
     if (process->pid <= 0)
         return 0;
+    kill(-process->pid, SIGKILL); /* its forks leave the group as they join a jail */
     int status = child_end(process->pid, process->pidfd);
     close_fd(&process->pidfd);
     process->pid = 0;

@@ -52,7 +52,7 @@ struct checkpoint *checkpoints_add(struct checkpoints *all, const char *name, pi
     }
     if (make_room(all, name, err) < 0)
         return NULL;
-    struct checkpoint made = {.numbered = !name, .pid = pid};
+    struct checkpoint made = {.numbered = !name, .pid = pid, .gauge = -1};
     if (name)
         snprintf(made.name, sizeof made.name, "%s", name);
     while (!made.name[0] || named(all, made.name))
@@ -70,8 +70,7 @@ struct checkpoint *checkpoints_find(struct checkpoints *all, const char *name, s
     struct checkpoint *found = name ? named(all, name) : &all->saved[all->count - 1];
     if (!found) {
         AUTO_BUFFER struct buffer names = {0};
-        for (size_t i = 0; i < all->count; i++)
-            buffer_printf(&names, "%s%s", i ? ", " : "", all->saved[i].name);
+        checkpoints_names(all, &names);
         error_set(err, "There is no checkpoint \"%.*s\". This session has: %s.",
                   CHECKPOINT_NAME_MAX, name, names.data);
     }
@@ -94,17 +93,36 @@ void checkpoints_forget(struct checkpoints *all, pid_t pid)
     for (size_t i = 0; i < all->count; i++)
         if (all->saved[i].pid != pid)
             all->saved[kept++] = all->saved[i];
+        else
+            close_fd(&all->saved[i].gauge);
     all->count = kept;
+}
+
+static uint64_t private_memory(int gauge)
+{
+    struct setting rollup;
+    setting_reread(gauge, &rollup);
+    return setting_number(&rollup, "Private_Dirty:") * KIB;
+}
+
+uint64_t checkpoint_size(const struct checkpoint *checkpoint)
+{
+    return private_memory(checkpoint->gauge);
 }
 
 void checkpoints_list(const struct checkpoints *all, struct buffer *out)
 {
     buffer_add_char(out, '[');
-    for (size_t i = 0; i < all->count; i++) {
-        buffer_add_text(out, i ? "," : "");
-        scan_quote(out, bytes_of(all->saved[i].name));
-    }
+    for (size_t i = 0; i < all->count; i++)
+        buffer_printf(out, "%s{\"name\":\"%s\",\"size\":%ju}", i ? "," : "", all->saved[i].name,
+                      (uintmax_t)checkpoint_size(&all->saved[i]));
     buffer_add_char(out, ']');
+}
+
+void checkpoints_names(const struct checkpoints *all, struct buffer *out)
+{
+    for (size_t i = 0; i < all->count; i++)
+        buffer_printf(out, "%s%s", i ? ", " : "", all->saved[i].name);
 }
 
 void checkpoints_set_rescue(struct checkpoints *all, pid_t pid, const char *reason)
@@ -112,6 +130,7 @@ void checkpoints_set_rescue(struct checkpoints *all, pid_t pid, const char *reas
     if (all->rescue)
         kill(all->rescue, SIGKILL);
     all->rescue = pid;
+    all->undoes_last_cell = false;
     free(all->no_rescue);
     all->no_rescue = reason ? xstrdup(reason) : NULL;
 }
@@ -126,9 +145,7 @@ void checkpoints_take_gauges(struct checkpoints *all, struct descriptors *gauges
 /* For a rescue point, what the cell has since rewritten or freed; for the engine, that or made. */
 static uint64_t held_alone(const struct checkpoints *all, enum gauge gauge)
 {
-    struct setting rollup;
-    setting_reread(gauge < all->gauges.count ? all->gauges.fds[gauge] : -1, &rollup);
-    return setting_number(&rollup, "Private_Dirty:") * KIB;
+    return private_memory(gauge < all->gauges.count ? all->gauges.fds[gauge] : -1);
 }
 
 uint64_t checkpoints_relieve(struct checkpoints *all)

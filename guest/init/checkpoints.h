@@ -17,6 +17,7 @@ struct checkpoint {
     char name[CHECKPOINT_NAME_MAX + 1];
     bool numbered; /* nobody chose its name, so it may make room for a newer one */
     pid_t pid;
+    int gauge; /* its smaps_rollup, or -1 */
 };
 
 /* Starts zeroed. */
@@ -25,8 +26,9 @@ struct checkpoints {
     size_t count;
     unsigned last_number;
 
-    pid_t rescue;    /* or 0 */
-    char *no_rescue; /* why there is none where one was wanted, or NULL */
+    pid_t rescue;          /* or 0 */
+    bool undoes_last_cell; /* it has been kept past its cell, whose value may be refused */
+    char *no_rescue;       /* why there is none where one was wanted, or NULL */
     struct descriptors gauges;
 };
 
@@ -43,8 +45,14 @@ void checkpoints_remove(struct checkpoints *all, struct checkpoint *checkpoint);
 /* For a process that has died, or is no longer parked. */
 void checkpoints_forget(struct checkpoints *all, pid_t pid);
 
-/* Appends the names as a JSON array. */
+/* The memory that deleting it would free. */
+uint64_t checkpoint_size(const struct checkpoint *checkpoint);
+
+/* Appends a JSON array of each one's `name` and `size`. */
 void checkpoints_list(const struct checkpoints *all, struct buffer *out);
+
+/* Appends their names as a person would list them. */
+void checkpoints_names(const struct checkpoints *all, struct buffer *out);
 
 /* Kills any earlier rescue point. With a `pid` of 0, `reason` may say why there is no new one. */
 void checkpoints_set_rescue(struct checkpoints *all, pid_t pid, const char *reason);

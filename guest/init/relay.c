@@ -10,7 +10,6 @@
 #include "guest/init/process.h"
 #include "protocol/frame.h"
 
-#define ENGINE_SCRIPT "/run/kernelhost/python/start.py"
 #define TEMPLATE_HANDOFF 4
 #define FAREWELL_SECONDS 5
 
@@ -75,9 +74,14 @@ static void follow_cell(struct relay *relay, const struct message *message)
         double count = scan_number(message_field(message, "execution_count"), 0);
         relay->next_count = count >= 0 && count < INT32_MAX ? (unsigned)count + 1 : 0;
     } else if (message_is(message, "execute_reply")) {
+        struct bytes error = message_field(message, "ename");
+        if (scan_equals(error, "KeyboardInterrupt") || scan_equals(error, "MemoryError"))
+            handover_blame_checkpoints(relay);
         relay->cell_sent = relay->cell_begun = relay->interrupt_owed = false;
         interrupter_rest(&relay->interrupter);
-        checkpoints_set_rescue(&relay->checkpoints, 0, NULL);
+        relay->checkpoints.undoes_last_cell = scan_bool(message_extra(message, "undoable"), false);
+        if (!relay->checkpoints.undoes_last_cell)
+            checkpoints_set_rescue(&relay->checkpoints, 0, NULL);
     }
 }
 
@@ -99,9 +103,10 @@ static void from_engine(struct relay *relay, struct message *message, struct des
         if (message_is(message, "cell"))
             begin_cell(relay);
         return;
-    } else if (handover_handle(relay, message)) {
-        if (message_is(message, "rescue_point"))
-            checkpoints_take_gauges(&relay->checkpoints, attached);
+    } else if (message_is(message, "debugger")) {
+        relay->debugging = true;
+        return;
+    } else if (handover_handle(relay, message, attached)) {
         return;
     } else if (message_is(message, "ready")) {
         free(relay->host.session);
@@ -161,26 +166,14 @@ void relay_catch_up(struct relay *relay)
 
 /* The supervisor's messages */
 
-/* This waits for the session's variables, since Python reads some of them only as it starts. */
-static int start_interpreter(struct relay *relay, struct error *err)
-{
-    AUTO_CLOSE int handoff = take_fd(&relay->handoff);
-    struct process_plan plan = {
-        .argv = (char *[]){TAKE(relay->interpreter), ENGINE_SCRIPT, NULL},
-        .environment = relay->host.environment.items,
-        .fds = {{STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, handoff}, 4},
-    };
-    relay->engine = process_start(&plan, err);
-    return relay->engine < 0 ? -1 : 0;
-}
-
+/* The interpreter waits for the session's variables, since it reads some only as it starts. */
 static void configure(struct relay *relay, struct message *message)
 {
+    bool is_first = !relay->configuration;
     keep(&relay->configuration, message);
     environment_update(&relay->host.environment, message_field(message, "env"));
-    struct error err;
-    if (relay->interpreter && start_interpreter(relay, &err) < 0)
-        handover_end(relay, error_report(&err));
+    if (is_first && relay->interpreter)
+        handover_start(relay, NULL);
     engine_socket_send(&relay->requests, message);
 }
 
@@ -208,6 +201,8 @@ static void from_supervisor(struct relay *relay, struct message *message)
         engine_socket_send(&relay->answers, message);
     else if (message_is(message, "guest_drop_context"))
         engine_socket_send(&relay->requests, message);
+    else if (message_is(message, "guest_checkpoints"))
+        handover_list(relay, message);
     else if (bytes_start_with(message->type, "guest_"))
         commands_handle(&relay->commands, message);
 }
@@ -216,9 +211,7 @@ static void from_supervisor(struct relay *relay, struct message *message)
 static void refuse_control(struct relay *relay, const struct message *request)
 {
     struct error err;
-    error_set(&err,
-              "The Python engine has no %.*s on control. The debugger and subshells need "
-              "--kernel python3.",
+    error_set(&err, "The Python engine has no %.*s on control. Subshells need --kernel python3.",
               BYTES_ARG(request->type));
     AUTO_MESSAGE struct message *reply = reply_error(&relay->host, request, &err);
     host_say(&relay->host, CHANNEL_IOPUB, "status", request, "{\"execution_state\":\"busy\"}");
@@ -243,9 +236,13 @@ static void on_host_message(void *owner, struct message *message)
         from_supervisor(relay, message);
     } else if (message->channel == CHANNEL_STDIN) {
         engine_socket_send(&relay->answers, message);
+    } else if (message_is(message, "debug_request")) {
+        engine_socket_send(relay->debugging ? &relay->debug_requests : &relay->requests, message);
     } else if (message->channel == CHANNEL_CONTROL && !message_is(message, "shutdown_request")) {
         refuse_control(relay, message);
     } else {
+        if (relay->checkpoints.undoes_last_cell && message_is(message, "execute_request"))
+            checkpoints_set_rescue(&relay->checkpoints, 0, NULL);
         relay->cell_sent |= message_is(message, "execute_request");
         relay->just_rescued &= !relay->cell_sent;
         engine_socket_send(&relay->requests, message);
@@ -284,7 +281,7 @@ static void on_child(int fd, UNUSED short what, void *argument)
 /* Setting up */
 
 /* One packet: the working directory and the environment, each ended by NUL, and the descriptors. */
-static int equip_engine(struct relay *relay, int handoff, struct error *err)
+int relay_equip(const struct relay *relay, int handoff, struct error *err)
 {
     AUTO_FREE char *directory = getcwd(NULL, 0);
     AUTO_BUFFER struct buffer text = {0};
@@ -293,8 +290,8 @@ static int equip_engine(struct relay *relay, int handoff, struct error *err)
         buffer_printf(&text, "%s%c", relay->host.environment.items[i], '\0');
     struct descriptors fds = {{STDIN_FILENO, relay->pipes[0].inlet, relay->pipes[1].inlet,
                                STDERR_FILENO, relay->requests.theirs, relay->answers.theirs,
-                               relay->receipts[1]},
-                              7};
+                               relay->receipts[1], relay->debug_requests.theirs},
+                              8};
     if (packet_send(handoff, text.data, text.size, &fds) < 0)
         return error_system(err, "cannot equip the engine");
     return 0;
@@ -309,19 +306,18 @@ static int open_channels(struct relay *relay, struct error *err)
             return -1;
     }
     if (engine_socket_open(&relay->requests, loop, err) < 0 ||
-        engine_socket_open(&relay->answers, loop, err) < 0)
+        engine_socket_open(&relay->answers, loop, err) < 0 ||
+        engine_socket_open(&relay->debug_requests, loop, err) < 0)
         return -1;
-    int handoff[2] = {TEMPLATE_HANDOFF, -1};
-    if (packet_pair(relay->receipts) < 0 || (relay->interpreter && packet_pair(handoff) < 0))
+    if (packet_pair(relay->receipts) < 0)
         return error_system(err, "cannot make a socket for the engine");
-    AUTO_CLOSE int ours = handoff[0];
-    relay->handoff = handoff[1];
 
     relay->engine_readable =
         event_new(loop, relay->requests.ours, EV_READ | EV_PERSIST, on_engine_readable, relay);
     event_add(relay->engine_readable, NULL);
     relay->host.link = link_new(loop, HOST_LINK, &HOST_HANDLERS, relay);
-    return equip_engine(relay, ours, err);
+    AUTO_CLOSE int handoff = relay->interpreter ? -1 : TEMPLATE_HANDOFF;
+    return handoff < 0 ? 0 : relay_equip(relay, handoff, err);
 }
 
 static int watch_children(struct relay *relay, struct error *err)

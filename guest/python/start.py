@@ -1,4 +1,9 @@
-"""Starts the Python engine in a jail, or with `template MODULE...` a template for many jails."""
+"""Starts the Python engine.
+
+start.py                      in a jail
+start.py heir SESSION         in a jail whose engine has ended or given way
+start.py template MODULE...   as a template for many jails
+"""
 
 import os
 import sys

@@ -1,15 +1,18 @@
 /*
  * The template is guest/python/kernelhost_engine/template.py, at the far end of one packet socket.
  * Every keeper has a copy of our end, and sends on it a packet that carries a socket for the reply,
- * init's handoff and the way into its jail. Only the launcher reads it, for the template's verdict
- * on its own imports.
+ * init's handoff and the way into its jail. All that comes back on it is the template's verdict on
+ * its own imports, which is left there for all to see. A keeper that a ready template does not
+ * answer shuts the socket down, which tells the others and the launcher.
  */
 #include "kernelhost/privileged/template.h"
 
 #include <poll.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/assets.h"
@@ -19,10 +22,15 @@
 #include "sandbox/template_process.h"
 
 #define VERDICT_READY 'r'
-#define VERDICT_UNFIT 'u' /* it has told a keeper why */
+#define VERDICT_UNFIT 'u' /* its output says why */
 #define FORKED "ok"
 
-#define IMPORT_SECONDS 120
+#define FOR_THE_LOG "kernelhost: " /* begins a line of the template's output */
+
+/* After either, the session starts cold. */
+#define IMPORT_SECONDS 60
+#define FORK_SECONDS 10
+
 #define MAX_LAST_WORDS 300
 
 struct template
@@ -31,9 +39,12 @@ struct template
     const struct resolved_profile *resolved;
     struct warm_process process;
     int socket, output;
-    char verdict;
-    bool cold;            /* until the environment changes */
+    off_t output_seen;
     uint64_t environment; /* its stamp when the template was started */
+
+    /* Until the environment changes. */
+    bool cold;
+    bool narrow; /* it crashed after its first imports, so the next adds no more */
 };
 
 struct template *template_new(struct sandbox *sandbox, const struct resolved_profile *resolved)
@@ -50,7 +61,7 @@ static void stop(struct template *template)
     warm_stop(&template->process);
     close_fd(&template->socket);
     close_fd(&template->output);
-    template->verdict = 0;
+    template->output_seen = 0;
 }
 
 void template_free(struct template **variable)
@@ -81,9 +92,9 @@ static uint64_t stamp_of(const struct installation *installation)
     return stamp;
 }
 
-static int make_plan(const struct resolved_profile *resolved, struct jail_plan *plan,
-                     struct error *err)
+static int make_plan(const struct template *template, struct jail_plan *plan, struct error *err)
 {
+    const struct resolved_profile *resolved = template->resolved;
     const struct profile *profile = resolved->profile;
     if (plan_jail(resolved, &(struct session_mounts){.quota = profile->quota}, plan, err) < 0)
         return -1;
@@ -101,17 +112,19 @@ static int make_plan(const struct resolved_profile *resolved, struct jail_plan *
     strings_add(&plan->argv, resolved->installation.program);
     strings_add(&plan->argv, GUEST_FOLDER "/python/start.py");
     strings_add(&plan->argv, "template");
-    /* A question mark lets a module be missing. */
+    /* A question mark lets a module be missing, and a plus sign adds the common ones. */
     for (size_t i = 0; i < profile->preload.count; i++)
         strings_addf(&plan->argv, "%s%s", profile->preload_named ? "" : "?",
                      profile->preload.items[i]);
+    if (!profile->preload_named && !template->narrow)
+        strings_add(&plan->argv, "+");
     return 0;
 }
 
 static int start(struct template *template, struct error *err)
 {
     AUTO(jail_plan_free) struct jail_plan plan = {0};
-    if (make_plan(template->resolved, &plan, err) < 0)
+    if (make_plan(template, &plan, err) < 0)
         return -1;
     int pair[2];
     AUTO_CLOSE int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
@@ -119,6 +132,8 @@ static int start(struct template *template, struct error *err)
     if (nothing < 0 || template->output < 0 || packet_pair(pair) < 0)
         return error_system(err, "cannot make its descriptors");
     template->socket = pair[0];
+    setsockopt(pair[0], SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){FORK_SECONDS},
+               sizeof(struct timeval));
     AUTO_CLOSE int theirs = pair[1];
     struct descriptors fds = {{nothing, template->output, template->output, theirs}, 4};
     return warm_start(template->sandbox, &plan, &fds, &template->process, err);
@@ -136,20 +151,57 @@ static void log_death(const struct template *template, const char *consequence)
                 line.size ? " saying: " : "", BYTES_ARG(line), consequence);
 }
 
-/* Deals with a template that has ended. */
-static void look_in_on(struct template *template)
+static void log_output(struct template *template)
 {
-    struct pollfd end = {template->process.pidfd, POLLIN, 0};
-    bool ended = poll(&end, 1, 0) > 0;
+    char text[4 * KIB];
+    off_t size = lseek(template->output, 0, SEEK_CUR);
+    off_t from = MAX(template->output_seen, size - (off_t)sizeof text);
+    ssize_t got = pread(template->output, text, sizeof text, from);
+    template->output_seen = from + MAX(got, 0);
+    for (struct bytes rest = {text, (size_t)MAX(got, 0)}, line; bytes_split(&rest, '\n', &line);)
+        if (bytes_start_with(line, FOR_THE_LOG))
+            log_info(template->resolved->profile->name, "%.*s",
+                     BYTES_ARG(bytes_after(line, strlen(FOR_THE_LOG))));
+}
+
+/* 0 while it is importing. */
+static char verdict_on(int socket)
+{
+    char verdict = 0;
     /* A socket whose peer left packets unread reports that once, ahead of what it holds. */
-    while (!template->verdict && recv(template->socket, &template->verdict, 1, MSG_DONTWAIT) < 0 &&
-           errno == ECONNRESET)
+    while (recv(socket, &verdict, 1, MSG_DONTWAIT | MSG_PEEK) < 0 && errno == ECONNRESET)
         continue;
-    if (!ended && template->verdict != VERDICT_UNFIT)
+    return verdict;
+}
+
+/* A template that another has killed would not end that way again, so it is no reason to give up.
+ */
+static bool was_killed(const siginfo_t *end)
+{
+    return end->si_code == CLD_KILLED && (end->si_status == SIGKILL || end->si_status == SIGTERM);
+}
+
+void template_check(struct template *template)
+{
+    if (template->socket < 0)
         return;
-    template->cold = template->verdict != VERDICT_READY;
-    if (template->verdict != VERDICT_UNFIT)
+    log_output(template);
+    siginfo_t end = {0};
+    waitid(P_PID, (id_t) template->process.pid, &end, WEXITED | WSTOPPED | WNOHANG | WNOWAIT);
+    char verdict = verdict_on(template->socket);
+    bool given_up = verdict && poll(&(struct pollfd){template->socket, POLLRDHUP, 0}, 1, 0) > 0;
+    if (verdict == VERDICT_UNFIT) {
+        template->cold = true;
+    } else if (end.si_pid && end.si_code != CLD_STOPPED) {
+        template->cold = !verdict && !was_killed(&end);
+        template->narrow |= !was_killed(&end);
         log_death(template, template->cold ? "sessions start cold" : "starting another");
+    } else if (end.si_pid || given_up) {
+        log_warning(template->resolved->profile->name, "the template %s; starting another",
+                    end.si_pid ? "was stopped" : "does not answer");
+    } else {
+        return;
+    }
     stop(template);
 }
 
@@ -162,10 +214,9 @@ int template_connect(struct template *template)
             log_info(name, "the Python environment changed; starting a new template");
         stop(template);
         template->environment = environment;
-        template->cold = false;
+        template->cold = template->narrow = false;
     }
-    if (template->socket >= 0)
-        look_in_on(template);
+    template_check(template);
 
     struct error err;
     if (template->socket < 0 && !template->cold && start(template, &err) < 0) {
@@ -195,15 +246,25 @@ static int send_request(int socket, const struct jail *jail, int handoff, struct
     return take_fd(&reply);
 }
 
+static int await_reply(int socket, int reply, struct error *err)
+{
+    struct pollfd waits[] = {{reply, POLLIN, 0}, {socket, POLLIN, 0}};
+    if (TEMP_FAILURE_RETRY(poll(waits, COUNT_OF(waits), IMPORT_SECONDS * 1000)) <= 0)
+        return error_set(err, "the template is still importing after %d s; check --preload",
+                         IMPORT_SECONDS);
+    if (TEMP_FAILURE_RETRY(poll(waits, 1, FORK_SECONDS * 1000)) > 0)
+        return 0;
+    shutdown(socket, SHUT_RDWR);
+    return error_set(err, "the template did not answer in %d s", FORK_SECONDS);
+}
+
 int template_fork(int socket, const struct jail *jail, int handoff, struct error *err)
 {
     AUTO_CLOSE int reply = send_request(socket, jail, handoff, err);
     if (reply < 0)
         return -1;
-    struct pollfd answered = {reply, POLLIN, 0};
-    if (TEMP_FAILURE_RETRY(poll(&answered, 1, IMPORT_SECONDS * 1000)) <= 0)
-        return error_set(err, "the template did not answer in %d s; check --preload",
-                         IMPORT_SECONDS);
+    if (await_reply(socket, reply, err) < 0)
+        return -1;
     /* The fork closes this socket before it takes a cell, so the words are the template's own. */
     char text[sizeof err->text] = "";
     if (recv(reply, text, sizeof text - 1, 0) <= 0)

@@ -19,10 +19,13 @@ void template_free(struct template **template);
  */
 int template_connect(struct template *template);
 
+/* In the launcher, when a child has died or stopped: ends a template that can serve no more. */
+void template_check(struct template *template);
+
 /*
- * In a keeper: has an engine forked into a jail that was planned with `forked`, waiting for the
- * template's imports if need be. `handoff` is the other end of the packet socket that init has as
- * descriptor 4, and stays the caller's. After a failure the keeper logs it, destroys that jail and
- * starts cold. The socket serves again for a restart.
+ * In a keeper: has an engine forked into a jail that was planned with `forked`, waiting a while for
+ * the template's imports if need be. `handoff` is the other end of the packet socket that init has
+ * as descriptor 4, and stays the caller's. After a failure the keeper logs it, destroys that jail
+ * and starts cold. The socket serves again for a restart.
  */
 int template_fork(int socket, const struct jail *jail, int handoff, struct error *err);

@@ -3,10 +3,10 @@
 import sys
 
 import pytest
+from support.debugging import check_debugger
 from support.engine import (
     Scenario,
-    check_charts,
-    check_tables,
+    check_values,
     first_difference,
     kinds,
     play,
@@ -129,9 +129,17 @@ def test_a_checkpoint_gives_right_results_or_is_refused_with_the_reason(kernel, 
     play(kernel, SCENARIOS[name])
 
 
-def test_figures_and_data_frames_also_come_as_data_when_asked(kernel):
-    check_charts(kernel)
-    check_tables(kernel)
-    cell = run(kernel, "import polars as pl; pl.DataFrame({'a': [1.5, None]})", rich=True)
-    (result,) = cell.of_type("execute_result")
-    assert result["data"]["application/vnd.kernelhost.table+json"]["rows"] == [[1.5], [None]]
+def test_a_value_comes_as_strict_json_or_the_cell_says_why_not(kernel):
+    check_values(kernel)
+    cell = run(kernel, "import polars as pl; pl.DataFrame({'a': [1.5, None]})", value=True)
+    assert cell.reply["content"]["value"] == [{"a": 1.5}, {"a": None}]
+
+
+def test_the_debugger_starts_when_asked_and_stops_at_a_breakpoint(me):
+    check_debugger(Kernel(me, "--python", sys.executable))
+
+
+def test_a_seed_is_not_spent_on_the_banners_tip(me):
+    kernel = Kernel(me, "--python", sys.executable, "--seed", "1")
+    kernel.ask("kernel_info_request")
+    assert value(kernel, "import random; random.random()") == "0.13436424411240122"

@@ -23,7 +23,7 @@ def plain(traceback):
 
 # Comparing with ipykernel
 
-INCIDENTAL = re.compile(r"\b[0-9a-f]{32}\b|0x[0-9a-f]{6,}|ipykernel_\d+|[0-9a-f-]{36}")
+INCIDENTAL = re.compile(r"\b[0-9a-f]{32}\b|0x[0-9a-f]{6,}|[/\w]*/ipykernel_\d+|[0-9a-f-]{36}")
 
 
 def _steady(item):
@@ -221,102 +221,53 @@ def play(kernel, scenario):
     assert value(kernel, scenario.use) == scenario.result
 
 
-# Charts and tables as data
+# Values as JSON
 
-CHART = "application/vnd.kernelhost.chart+json"
-TABLE = "application/vnd.kernelhost.table+json"
-
-
-def chart(kernel, drawing):
-    setup = "import datetime, matplotlib.pyplot as plt, pandas as pd\n"
-    cell = run(kernel, f"{setup}{drawing};", rich=True)
-    assert (cell.status, cell.stderr) == ("ok", "")
-    (shown,) = cell.of_type("display_data")
-    assert "image/png" in shown["data"]
-    return shown["data"][CHART]
-
-
-def _series(label, *points):
-    return {"label": label, "points": [list(point) for point in points]}
-
-
-def _bar(label, group, height):
-    return {"label": label, "group": group, "value": height}
-
-
-_BOX = {"min": 1, "first_quartile": 2, "median": 3, "third_quartile": 4, "max": 4, "outliers": [50]}
-
-# Each drawing, and part of what must be said of it.
-CHARTS = {
-    "plt.plot([1, 2], [3, float('nan')], label='a'); plt.axhline(1); plt.title('T');"
-    "plt.xlabel('Time (s)')": {
-        "type": "line",
-        "title": "T",
-        "x_label": "Time (s)",
-        "x_unit": "s",
-        "x_scale": "linear",
-        "elements": [_series("a", (1, 3), (2, None))],
-    },
-    "plt.plot([datetime.date(2024, 2, 29), datetime.date(2024, 3, 1)], ['low', 'high'])": {
-        "x_scale": "datetime",
-        "y_scale": "categorical",
-        "elements": [
-            _series("Line 0", ("2024-02-29T00:00:00", "low"), ("2024-03-01T00:00:00", "high"))
-        ],
-    },
-    "pd.Series([5, 6], pd.date_range('2024-01-01', periods=2), name='s').plot()": {
-        "elements": [_series("s", ("2024-01-01T00:00:00", 5), ("2024-01-02T00:00:00", 6))],
-    },
-    "plt.scatter([1, 2], [3, 4])": {
-        "type": "scatter",
-        "elements": [_series("Group 0", (1, 3), (2, 4))],
-    },
-    "pd.DataFrame({'p': [1, 2], 'q': [3, 4]}, ['a', 'b']).plot.bar()": {
-        "type": "bar",
-        "elements": [_bar("a", "p", 1), _bar("b", "p", 2), _bar("a", "q", 3), _bar("b", "q", 4)],
-    },
-    "plt.barh(['a'], [7], label='g')": {"type": "bar", "elements": [_bar("a", "g", 7)]},
-    "plt.pie([1, 3], labels=['a', 'b'])": {
-        "type": "pie",
-        "elements": [
-            {"label": "a", "angle": 90, "radius": 1},
-            {"label": "b", "angle": 270, "radius": 1},
-        ],
-    },
-    "plt.boxplot([1, 2, 3, 4, 50])": {
-        "type": "box_and_whisker",
-        "elements": [{"label": "1", **_BOX}],
-    },
-    "plt.imshow([[1]])": {"type": "unknown", "elements": []},
+VALUES = {
+    "x = 1": None,
+    "2**70, 1.5, float('nan'), 'é', None, True": [2**70, 1.5, None, "é", None, True],
+    "{1: {2}, None: range(2), 'd': decimal.Decimal('0.5')}": {"1": [2], "null": [0, 1], "d": 0.5},
+    "datetime.date(2024, 2, 29), pd.Timestamp('2024-01-01', tz='UTC'), pd.NaT, pd.NA": [
+        "2024-02-29",
+        "2024-01-01T00:00:00+00:00",
+        None,
+        None,
+    ],
+    "np.array([[1, np.inf]]), np.int8(3), np.array(True), np.str_('a')": [
+        [[1, None]],
+        3,
+        True,
+        "a",
+    ],
+    "np.array(['2024-01-01', 'NaT'], 'datetime64[D]')": ["2024-01-01", None],
+    "frame[frame.n > 1]": [{"k": "b", "n": 2**60 + 1, "x": None}],
+    "frame.groupby('k').x.count().to_frame()": [{"k": "a", "x": 1}, {"k": "b", "x": 0}],
+    "frame.k, frame.k.value_counts(), frame.columns": [
+        ["a", "b"],
+        {"a": 1, "b": 1},
+        ["k", "n", "x"],
+    ],
+}
+NOT_JSON = {
+    "{'a': [1, object()]}": "value.a[1] is of type object",
+    "frame[['k', 'k']]": 'the key "k" twice',
+    "{(1, 2): 3}": "has the key (1, 2)",
+    "loop = []; loop.append(loop); loop": "holds itself",
+    "range(10**12)": "more than 900 KiB",
 }
 
 
-def check_charts(kernel):
-    for drawing, expected in CHARTS.items():
-        got = chart(kernel, drawing)
-        assert {key: got.get(key) for key in expected} == expected, drawing
-    both = chart(kernel, "_, (a, b) = plt.subplots(2); a.plot(range(10**5)); b.bar(['x'], [1])")
-    assert both["type"] == "superchart"
-    line, bar = both["elements"]
-    assert (line["type"], line["truncated"], bar["type"]) == ("line", True, "bar")
-    assert len(line["elements"][0]["points"]) == 20_000
-
-
-def check_tables(kernel):
-    awkward = """
-        import datetime, numpy as np, pandas as pd
-        pd.DataFrame({'v': [np.nan, np.inf], 'd': [datetime.date(2024, 2, 29), None],
-                      't': pd.to_datetime(['2024-01-01', None]), 'n': [1, 2], 'b': [True, False]})
-    """
-    cell = run(kernel, awkward, rich=True)
-    table = cell.of_type("execute_result")[0]["data"][TABLE]
-    assert table["columns"] == ["v", "d", "t", "n", "b"]
-    assert table["rows"] == [
-        [None, "2024-02-29", "2024-01-01T00:00:00", 1, True],
-        [None, None, None, 2, False],
-    ]
-    assert cell.stderr == ""
-    long = "pd.DataFrame({'n': range(5000)})"
-    table = run(kernel, long, rich=True).of_type("execute_result")[0]["data"][TABLE]
-    assert (len(table["rows"]), table["total_rows"]) == (1000, 5000)
-    assert TABLE not in run(kernel, long).of_type("execute_result")[0]["data"]
+def check_values(kernel):
+    value(
+        kernel,
+        """
+        import datetime, decimal, numpy as np, pandas as pd
+        frame = pd.DataFrame({'k': ['a', 'b'], 'n': [1, 2**60 + 1], 'x': [0.5, None]})
+        """,
+    )
+    for code, expected in VALUES.items():
+        assert run(kernel, code, value=True).reply["content"]["value"] == expected, code
+    for code, words in NOT_JSON.items():
+        error = run(kernel, code, value=True).error
+        assert (error["ename"], words in error["evalue"]) == ("UnexpectedValue", True), error
+    assert "value" not in run(kernel, "1").reply["content"]

@@ -56,17 +56,17 @@ class Cell:
             engine.magics.opening = await self._obey(order, "run")
         await self._finish(ticket)
 
-    async def resume(self, wishes: dict[str, Any], ending: list[memoryview]) -> None:
+    async def resume(self, will: dict[str, Any], ending: list[memoryview]) -> None:
         """In the heir, after the process that began this cell asked for a rollback."""
         ticket = self._begin(b"")
-        report = f'Memory is back at checkpoint "{wishes.get("name")}". Files are unchanged.'
-        if wishes["then"] == "run":
+        report = f'Memory is back at checkpoint "{will.get("name")}". Files are unchanged.'
+        if will["then"] == "run":
             self.engine.magics.read_cell(self.code)
             self.engine.magics.opening = report
             await self._finish(ticket)
             return
         self.link.settle(ticket)
-        if wishes["then"] == "report":
+        if will["then"] == "report":
             print(report)
         self.link.post(bytes(ending[0]))
 
@@ -92,6 +92,9 @@ class Cell:
                 print(outcome)
         if reply["status"] == "error" and self.undo_on_error:
             self._undo(reply)
+        elif self.undo_on_error and "expect" in self.extras and checkpoints.has_rescue_point:
+            checkpoints.keep_rescue_point()  # the supervisor has yet to judge the value
+            self.metadata["kernelhost"] = {"undoable": True}
         self.link.post(self._ending(reply))
 
     def _ending(self, reply: Reply, **more: Any) -> bytes:
@@ -128,7 +131,7 @@ class Cell:
             if self.extras.get("rich"):
                 from . import rich
 
-                stack.enter_context(rich.as_data(self.shell))
+                stack.enter_context(rich.as_data(self.shell, self.extras["rich"]))
             yield
 
     async def _execute(self, ticket: int) -> Reply:
@@ -143,8 +146,8 @@ class Cell:
             if not result.success or shell._last_traceback_during_displayhook:
                 error = result.error_before_exec
                 reply = self._describe(reply, result.error_in_exec if error is None else error)
-            elif expressions := self.content.get("user_expressions"):
-                reply["user_expressions"] = shell.user_expressions(expressions)
+            else:
+                self._add_results(reply, result.result)
             loop.disarm()
         except (Exception, KeyboardInterrupt, SystemExit, asyncio.CancelledError) as error:
             loop.disarm()  # it struck outside the part that IPython guards
@@ -155,6 +158,14 @@ class Cell:
         reply["payload"] = shell.payload_manager.read_payload()
         shell.payload_manager.clear_payload()
         return reply
+
+    def _add_results(self, reply: Reply, value: Any) -> None:
+        if expressions := self.content.get("user_expressions"):
+            reply["user_expressions"] = self.shell.user_expressions(expressions)
+        if self.extras.get("value") or "expect" in self.extras:
+            from .value import as_json
+
+            reply["value"] = as_json(value)
 
     async def _run_in_shell(self, ticket: int) -> Any:
         """What shell.run_cell does, less compiling each cell twice to see whether it awaits."""
@@ -169,6 +180,8 @@ class Cell:
         if "cell_meta" in accepted:
             options["cell_meta"] = self.request["metadata"]
 
+        if not self.silent:
+            self.engine.checkpoints.warn_without_rescue()
         if shell.loop_runner is not _asyncio_runner or shell.trio_runner:
             self.link.settle(ticket)
             self.engine.loop.arm()

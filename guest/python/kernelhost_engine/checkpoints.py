@@ -9,6 +9,7 @@ import errno
 import os
 import random
 import signal
+import sys
 import threading
 import warnings
 from collections.abc import Iterator
@@ -40,7 +41,15 @@ class Checkpoints:
         self.rescue = False  # whether every cell gets a rescue point
         self.rescue_is_due = False
         self.memory_changed = False  # by something other than a cell, since the rescue point
+        self.has_rescue_point = False
+        self.no_rescue: str | None = None  # why the last one that was wanted was refused
+        self._no_rescue_told: str | None = None
+        self._off: str | None = None
         self._inspector: Any = None
+
+    def switch_off(self, reason: str) -> None:
+        self._off = self.no_rescue = reason
+        self.memory_changed = True
 
     def go_live(self) -> None:
         with suppress(PermissionError):  # it already leads one
@@ -49,7 +58,7 @@ class Checkpoints:
         threading.main_thread()._native_id = os.getpid()  # type: ignore[attr-defined]
         discard_waiting(self.link.receipts)
         self.link.renew()
-        self.link.tell("live", pid=os.getpid())
+        self.link.tell("live", pid=os.getpid(), interpreter=sys.executable)
         self.rescue_is_due = self.rescue
 
     async def save(self, name: str | None) -> str:
@@ -60,7 +69,8 @@ class Checkpoints:
         except Refused as why:
             raise Refused(f"A checkpoint would not be safe now: {why}.") from None
         try:
-            return self.link.call("save", name=name, pid=pid)["name"]
+            with _memory_gauges(pid) as gauges:
+                return self.link.call("save", (), gauges, name=name, pid=pid)["name"]
         except Refused:
             os.kill(pid, signal.SIGKILL)
             raise
@@ -79,15 +89,28 @@ class Checkpoints:
             wanted = self.rescue_is_due or self.memory_changed or self.loop.has_other_tasks()
         if wanted:
             await self.renew_rescue_point()
+        self.has_rescue_point = (wanted or self.rescue) and not self.no_rescue
         # Init drops this one at the cell's reply, and the next is made while the user reads.
         self.rescue_is_due = self.rescue
 
+    def keep_rescue_point(self) -> None:
+        """Past the cell's reply, until the next cell."""
+        self.rescue_is_due, self.memory_changed = False, True
+
+    def warn_without_rescue(self) -> None:
+        """Before the cell that would have needed it, and once for each cause."""
+        if self.rescue and self.no_rescue and self.no_rescue != self._no_rescue_told:
+            print(f"Rescue is off for now: {self.no_rescue}.", file=sys.stderr)
+        self._no_rescue_told = self.no_rescue
+
     async def renew_rescue_point(self) -> None:
         self.rescue_is_due = self.memory_changed = False
+        self.no_rescue = None
         try:
             pid = await self.loop.outside(lambda: self._park(reusable=False))
         except Refused as why:
-            self.link.tell("rescue_point", reason=str(why))
+            self.no_rescue = str(why)
+            self.link.tell("rescue_point", reason=self.no_rescue)
         else:
             with _memory_gauges(pid, os.getpid()) as gauges:
                 self.link.tell("rescue_point", gauges, pid=pid)
@@ -96,6 +119,8 @@ class Checkpoints:
         """Returns the parked process's id, and in its heir raises Resumed."""
         from . import fork_safety  # most sessions never need it
 
+        if self._off:
+            raise Refused(self._off)
         self._inspector = self._inspector or fork_safety.Inspector()
         try:
             holdings = self._inspector.before_fork(self.link.descriptors | self.loop.descriptors)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import asyncio
 import inspect
 import os
+import re
 import sys
+import time
 from collections.abc import Awaitable
 from pathlib import Path
 from typing import Any
@@ -14,15 +16,20 @@ from . import libraries
 from .cell import Cell
 from .checkpoints import Checkpoints, Resumed
 from .contexts import Contexts
+from .debugger import Debugger
 from .kernel import add_working_directory_to_path, make_kernel, pack
 from .link import HOST, IOPUB, Link, Message, Refused, decode
 from .loop import Loop
 from .magics import SessionMagics
+from .preloaded import Preloaded
 from .streams import Audience, OutStream
 
 COMM_TYPES = ("comm_open", "comm_msg", "comm_close")
 BUSY = b'{"execution_state":"busy"}'
 IDLE = b'{"execution_state":"idle"}'
+
+# What an interpreter, its C library and IPython read only as they start.
+STARTUP_VARIABLES = re.compile("PYTHON|LD_|LANG|LC_|MALLOC_|GLIBC_|HOME$|TMPDIR$|IPY|JUPYTER")
 
 
 class Engine:
@@ -31,17 +38,20 @@ class Engine:
         self.audience = Audience()
         self.kernel = make_kernel(link)
         self.shell = self.kernel.shell
-        self.magics = SessionMagics(self.shell, link)
+        self.magics = SessionMagics(self)
         self.shell.register_magics(self.magics)
         self.contexts = Contexts(self.shell)
         self.imports = libraries.ImportWatcher()
         self.imports.watch("matplotlib.font_manager", libraries.add_fallback_fonts)
+        self.preloaded: Preloaded | None = None  # in a template's fork
+        self.debugger = Debugger(self)
         self.handlers = {
             "configure": self._configure,
             "guest_drop_context": self._drop_context,
             "execute_request": self._execute,
             "checkpoint_request": self._checkpoint,
             "rollback_request": self._rollback,
+            "debug_request": self._debug,
             "shutdown_request": self._shut_down,
         }
         info = {"status": "ok", **self.kernel.kernel_info}
@@ -50,27 +60,36 @@ class Engine:
         self._wakeup: asyncio.Future[None] | None = None
         self._request: Message | None = None
         self._handling = self._deaf = False
+        self.is_blank = False  # it has a session, but has done nothing that it would miss
+        self._started_wrong = False
 
-    def open(self) -> None:
+    def open(self, session: str | None = None) -> None:
         """Makes what must not be shared with a template. The link is attached."""
         self.loop = Loop()
         self.checkpoints = Checkpoints(self.link, self.loop)
-        self.kernel.take_identity()
+        self.kernel.take_identity(session)
         self.loop.asyncio.add_reader(self.link.requests.fileno(), self._on_readable)
 
-    def run(self) -> None:
-        self.open()
+    def run(self, inherited_session: str | None = None) -> None:
+        """A new interpreter that inherits a session has a configuration and a testament waiting."""
+        self.open(inherited_session)
         sys.stdout = OutStream("stdout", self.link, self.audience)
         sys.stderr = OutStream("stderr", self.link, self.audience)
         add_working_directory_to_path()
         self.shell.history_manager.dir_hist[:] = [Path.cwd()]
         self.shell.starting_dir = os.getcwd()
-        self.checkpoints.go_live()
-        self.link.post(self.link.frame(HOST, "ready", content=self._ready))
-        self.loop.run(self._serve())
-
-    async def _serve(self) -> None:
         testament = None
+        if inherited_session is None:
+            self.checkpoints.go_live()
+            self.link.post(self.link.frame(HOST, "ready", content=self._ready))
+            self.is_blank = True
+        else:
+            self._apply(self.link.next_answer())
+            testament = self.link.next_answer()
+            self.checkpoints.go_live()
+        self.loop.run(self._serve(testament))
+
+    async def _serve(self, testament: Message | None) -> None:
         while not (self.shell.exit_now or self.link.in_child):
             try:
                 await (self._take_over(testament) if testament else self.step())
@@ -86,6 +105,8 @@ class Engine:
         self._handling = True
         handler = self.handlers.get(request["msg_type"], self._delegate)
         try:
+            if self.is_blank and handler not in (self._configure, self._delegate, self._shut_down):
+                self._begin_work(request)
             await handler(request)
         except Resumed:
             raise
@@ -94,6 +115,17 @@ class Engine:
             if not isinstance(error, Refused):
                 self.kernel.log.exception("cannot handle %s", request["msg_type"])
             self.link.post(self.ending(request, failure(error)))
+
+    def _begin_work(self, request: Message) -> None:
+        """The last moment to give way to a new interpreter, if that would behave differently."""
+        if (
+            request["msg_type"] == "debug_request"
+            and request["content"].get("command") == "debugInfo"
+        ):
+            return
+        self.is_blank = False
+        if self._started_wrong or (self.preloaded and not self.preloaded.suits_session()):
+            self.link.call("start_cold", [request["frame"]], then="begin")
 
     # Waiting
 
@@ -163,10 +195,21 @@ class Engine:
     # Requests
 
     async def _configure(self, message: Message) -> None:
-        if message["msg_id"] == self._configuration:
-            return  # init repeats it after a rescue
+        if message["msg_id"] != self._configuration:  # init repeats it after a rescue
+            self._apply(message)
+
+    def _apply(self, message: Message) -> None:
         settings = message["content"]
-        os.environ.update(settings.get("env") or {})
+        for name, value in (settings.get("env") or {}).items():
+            if os.environ.get(name) != value:
+                os.environ[name] = value
+                self._started_wrong |= bool(STARTUP_VARIABLES.match(name))
+                if name == "TZ":
+                    time.tzset()
+        if self._configuration is None and os.environ.get("KERNELHOST_OWN_HOME"):
+            from .settings import apply
+
+            apply(self.shell)
         if self._configuration is None and settings.get("seed") is not None:
             libraries.seed(settings["seed"], self.imports)
         if name := os.environ.get("JPY_SESSION_NAME"):
@@ -215,6 +258,9 @@ class Engine:
             request["content"].get("name"), self.shell.execution_count, "reply", request["frame"]
         )
 
+    async def _debug(self, request: Message) -> None:
+        self.debugger.answer(request)
+
     async def _shut_down(self, request: Message) -> None:
         content = {"status": "ok", "restart": bool(request["content"].get("restart"))}
         self.link.tell("rescue_point")
@@ -222,10 +268,10 @@ class Engine:
         self.shell.exit_now = True
 
     async def _take_over(self, testament: Message) -> None:
-        """Goes on from a checkpoint, and finishes what the engine before was doing."""
-        wishes = testament["content"]
+        """Goes on from a checkpoint or from nothing, with what the engine before was doing."""
+        will = testament["content"]
         history = self.shell.history_manager
-        for _ in range(self.shell.execution_count, wishes["execution_count"]):
+        for _ in range(self.shell.execution_count, will.get("execution_count", 0)):
             history.input_hist_parsed.append("")  # so that In[n] is still cell n
             history.input_hist_raw.append("")
             self.shell.execution_count += 1
@@ -233,10 +279,12 @@ class Engine:
             return
         self._handling = True
         request = decode(bytes(testament["buffers"][0]))
-        if wishes["then"] == "reply":
-            self.link.post(self.ending(request, {"status": "ok", "name": wishes["name"]}))
+        if will["then"] == "begin":
+            self._request = request
+        elif will["then"] == "reply":
+            self.link.post(self.ending(request, {"status": "ok", "name": will["name"]}))
         else:
-            await Cell(self, request).resume(wishes, testament["buffers"][1:])
+            await Cell(self, request).resume(will, testament["buffers"][1:])
 
 
 def failure(error: BaseException) -> dict[str, Any]:

@@ -29,7 +29,7 @@ STACK_SCAN_MAX = 64 * 2**10
 # Housekeepers that nothing waits for, and pools that their library remakes after a fork.
 HARMLESS_PYTHON_THREADS = ("TMonitor",)
 HARMLESS_THREAD_NAMES = ("jemalloc_bg_thd", "polars-ooc-clea")
-HARMLESS_THREAD_LIBRARIES = ("libarrow",)
+HARMLESS_THREAD_OWNERS = ("libarrow", "pyarrow", "numexpr")
 RUNTIME_LIBRARIES = ("libc.", "libc-", "libpthread", "libstdc++", "libgcc", "ld-")
 
 # A joined thread can be listed for a moment longer.
@@ -82,12 +82,11 @@ class Inspector:
     def __init__(self) -> None:
         self._harmless: set[str] = set()  # thread ids
 
-    def before_fork(self, ours: set[int]) -> Holdings:
+    def before_fork(self, ours: set[int], despite_children: bool = False) -> Holdings:
         """`ours` are descriptors that every fork may share."""
         _check_python_threads()
-        with suppress(ChildProcessError):
-            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-            raise Refused("the kernel has child processes; wait for them or close their pool")
+        if not despite_children:
+            check_children()
         holdings = Holdings()
         for fd in open_descriptors() - ours:
             _check_descriptor(fd, holdings)
@@ -112,11 +111,17 @@ class Inspector:
             with suppress(FileNotFoundError, ProcessLookupError):
                 name = _read(f"/proc/self/task/{thread}/comm").decode(errors="replace").strip()
                 if name not in HARMLESS_THREAD_NAMES:
-                    library = _library_of(thread)
-                    if not library.startswith(HARMLESS_THREAD_LIBRARIES):
-                        return library.partition(".")[0] or f'a library ("{name}")'
+                    owner = _owner_of(_library_of(thread))
+                    if not owner.startswith(HARMLESS_THREAD_OWNERS):
+                        return owner or f'a library ("{name}")'
                 self._harmless.add(thread)
         return None
+
+
+def check_children() -> None:
+    with suppress(ChildProcessError):
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        raise Refused("the kernel has child processes; wait for them or close their pool")
 
 
 def open_descriptors() -> set[int]:
@@ -134,7 +139,12 @@ def _check_python_threads() -> None:
         if thread is threading.current_thread() or type(thread) is threading._DummyThread:
             continue
         if type(thread).__name__ not in HARMLESS_PYTHON_THREADS:
-            raise Refused(f'the thread "{thread.name}" is running; end it or shut down its pool')
+            code = getattr(thread, "_target", None) or type(thread)
+            package = (getattr(code, "__module__", None) or "__main__").partition(".")[0]
+            of = "" if package in ("__main__", "threading", "builtins") else f" of {package}"
+            raise Refused(
+                f'the thread "{thread.name}"{of} is running; end it or shut down its pool'
+            )
 
 
 def _check_descriptor(fd: int, holdings: Holdings) -> None:
@@ -212,6 +222,12 @@ def _check_mappings(holdings: Holdings) -> None:
             ctypes.CDLL(path, os.RTLD_NOLOAD).omp_pause_resource_all(OMP_PAUSE_SOFT)
 
 
+def _owner_of(library: str) -> str:
+    """The installed package that a library's file lies in, or else the library's own name."""
+    _, installed, rest = library.rpartition("-packages/")
+    return re.split("[./]", rest if installed else os.path.basename(library))[0].lstrip("_")
+
+
 def _library_of(thread: str) -> str:
     """The library that a sleeping thread is waiting in, by the return addresses on its stack."""
     try:
@@ -234,5 +250,5 @@ def _library_of(thread: str) -> str:
     for (address,) in struct.iter_unpack("P", stack):
         for mapping in code:
             if mapping.start <= address < mapping.end:
-                return os.path.basename(mapping.path)
+                return mapping.path
     return ""

@@ -6,6 +6,7 @@ are the real ones.
 
 from __future__ import annotations
 
+import importlib.util
 import json
 import logging
 import os
@@ -14,6 +15,7 @@ import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from types import TracebackType
 from typing import Any
 
@@ -38,7 +40,7 @@ _encode = json.JSONEncoder(
 
 @contextmanager
 def _debugpy_hidden() -> Iterator[None]:
-    """ipykernel imports it on sight, which is slow, and there is no debugger here to use it."""
+    """ipykernel imports it on sight, which is slow. debugger.py does when a client attaches."""
     sys.modules["debugpy"] = None  # type: ignore[assignment]
     try:
         yield
@@ -47,7 +49,8 @@ def _debugpy_hidden() -> Iterator[None]:
 
 
 with _debugpy_hidden():
-    import ipykernel.debugger  # noqa: F401
+    with suppress(ImportError):  # before ipykernel 6.5 it insists, and is left out
+        import ipykernel.debugger  # noqa: F401
     from ipykernel.ipkernel import IPythonKernel as StockKernel
 
 
@@ -137,10 +140,11 @@ class IPythonKernel(StockKernel):
     def io_loop(self) -> IOLoop:
         return IOLoop.current()
 
-    @property
+    @cached_property  # IPython draws the banner's tip from `random`, which may have been seeded
     def kernel_info(self) -> dict[str, Any]:
-        info = super().kernel_info
-        return {**info, "supported_features": [], "debugger": False}
+        debugger = importlib.util.find_spec("debugpy") is not None
+        features = ["debugger"] if debugger else []
+        return {**super().kernel_info, "supported_features": features, "debugger": debugger}
 
     def _input_request(
         self, prompt: str, ident: Any, parent: Message, password: bool = False
@@ -156,8 +160,8 @@ class IPythonKernel(StockKernel):
             raise EOFError
         return value
 
-    def take_identity(self) -> None:
-        self.ident = self.session.session = self.session.link.session = str(uuid.uuid4())
+    def take_identity(self, session: str | None) -> None:
+        self.ident = self.session.session = self.session.link.session = session or str(uuid.uuid4())
         self.session.key = b""
 
 

@@ -38,6 +38,11 @@ class ImportWatcher:
         else:
             self._callbacks[name] = callback
 
+    def announce(self) -> None:
+        """For modules that have come into sys.modules some other way."""
+        for name in [name for name in self._callbacks if name in sys.modules]:
+            self._callbacks.pop(name)(sys.modules[name])
+
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name not in self._callbacks or name in self._searching:
             return None

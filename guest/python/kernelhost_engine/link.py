@@ -1,4 +1,4 @@
-"""The engine's end of its sockets to init. guest/init/relay.h and mailbox.h describe them."""
+"""The engine's end of its sockets to init. guest/init/relay.h and engine_socket.h describe them."""
 
 from __future__ import annotations
 
@@ -119,7 +119,7 @@ class Link:
     def __init__(self) -> None:
         self.session = ""
         self.log = 2
-        self.turn: object = None  # who last wrote text, if nothing was sent since
+        self.speaker: object = None  # who last wrote text, if nothing was sent since
         self.renew()
         os.register_at_fork(after_in_child=self._become_child)
 
@@ -139,7 +139,7 @@ class Link:
     def attach(self, handoff: int) -> None:
         """Takes the working directory, environment and descriptors that init has ready."""
         with socket.socket(fileno=handoff) as source:
-            text, fds, _, _ = socket.recv_fds(source, HANDOFF_MAX, 7)
+            text, fds, _, _ = socket.recv_fds(source, HANDOFF_MAX, 8)
         for fd in fds:
             os.set_inheritable(fd, False)
         directory, *variables = text.split(b"\0")[:-1]
@@ -157,7 +157,8 @@ class Link:
         # Python's text goes by copies of 1 and 2, so it survives code that redirects those.
         self.pipes = {"stdout": fds[0], "stderr": fds[1]}
         self.log = fds[2]
-        self.requests, self.answers, self.receipts = (socket.socket(fileno=fd) for fd in fds[3:])
+        self.sockets = [socket.socket(fileno=fd) for fd in fds[3:]]
+        self.requests, self.answers, self.receipts, self.debug_requests = self.sockets
         self.receipts.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, RECEIPT_RECHECK)
         self.descriptors = {0, 1, 2, *fds}
         self.renew()
@@ -177,7 +178,7 @@ class Link:
     def post(self, frames: bytes, receipt: bool = False, fds: Sequence[int] = ()) -> int:
         """Sends without waiting. With `receipt`, returns a ticket for `settle`."""
         ticket = next(self._tickets) if receipt and not self.in_child else 0
-        self.turn = None
+        self.speaker = None
         flush_c_streams()
         if fds:  # which only a short message has
             socket.send_fds(self.requests, [TICKET.pack(ticket) + frames], fds)
@@ -214,20 +215,25 @@ class Link:
     def next_answer(self) -> Message:
         return _receive(self.answers)
 
-    def ask(self, frame: bytes, reply_type: str) -> dict[str, Any]:
+    def next_debug_request(self) -> Message:
+        return _receive(self.debug_requests)
+
+    def ask(self, frame: bytes, reply_type: str, fds: Sequence[int] = ()) -> dict[str, Any]:
         """Sends one message and returns the content of the next answer of that type."""
         if self.in_child:
             raise Refused("Only the kernel's own process can do that, not a child of it.")
         discard_waiting(self.answers)
-        self.send(frame)
+        self.send(frame, fds)
         while (answer := self.next_answer())["msg_type"] != reply_type:
             pass
         return answer["content"]
 
-    def call(self, kind: str, buffers: Any = (), **content: Any) -> dict[str, Any]:
+    def call(
+        self, kind: str, buffers: Any = (), fds: Sequence[int] = (), **content: Any
+    ) -> dict[str, Any]:
         """Asks init or the supervisor for something, and raises if they refuse."""
         frame = self.frame(HOST, kind, content=json.dumps(content).encode(), buffers=buffers)
-        answer = self.ask(frame, kind.removesuffix("_request") + "_reply")
+        answer = self.ask(frame, kind.removesuffix("_request") + "_reply", fds)
         if answer.get("status") == "error":
             raise Refused(answer["evalue"])
         return answer

@@ -7,12 +7,15 @@ two just before or just after the cell. As magics they only check their place an
 from __future__ import annotations
 
 import re
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from IPython.core.error import UsageError
 from IPython.core.magic import Magics, line_magic, magics_class
 
-from .link import Link, Refused
+from .link import Refused
+
+if TYPE_CHECKING:
+    from .engine import Engine
 
 ORDER = re.compile(r"%(checkpoint|rollback)(?:\s+([^\s#-][^\s#]*))?\s*(?:#.*)?")
 
@@ -24,9 +27,10 @@ class Order(NamedTuple):
 
 @magics_class
 class SessionMagics(Magics):
-    def __init__(self, shell: Any, link: Link) -> None:
-        super().__init__(shell)
-        self.link = link
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(engine.shell)
+        self.engine = engine
+        self.link = engine.link
         self.opening: str | Refused | None = None  # what came of the first line's order
         self.closing: Order | None = None  # the last line's order, once the cell has reached it
         self._last: re.Match[str] | None = None
@@ -65,7 +69,8 @@ class SessionMagics(Magics):
         """
         words = line.partition("#")[0].split()
         if words == ["-l"]:
-            print("\n".join(self.link.call("list")["names"]) or "There are no checkpoints.")
+            names = [each["name"] for each in self.link.call("list")["checkpoints"]]
+            print("\n".join(names) or "There are no checkpoints.")
         elif len(words) == 2 and words[0] == "-d":
             self.link.call("delete", name=words[1])
         else:
@@ -86,4 +91,7 @@ class SessionMagics(Magics):
             raise UsageError("%quota takes no arguments.")
         from .quota import describe
 
-        print(describe(self.link.call("usage_request")))
+        checkpoints = self.engine.checkpoints
+        print(describe(self.link.call("usage_request"), self.link.call("list")["checkpoints"]))
+        if checkpoints.rescue:
+            print("rescue:", f"off, as {checkpoints.no_rescue}" if checkpoints.no_rescue else "on")

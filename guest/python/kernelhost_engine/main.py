@@ -13,7 +13,7 @@ FIRST_SOCKET = 3  # from init, or for a template from the launcher
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    role, modules = sys.argv[1:2], sys.argv[2:]
+    role, arguments = sys.argv[1:2], sys.argv[2:]
     del sys.argv[1:]
     try:
         from .engine import Engine
@@ -28,12 +28,12 @@ def main() -> None:
     if role == ["template"]:
         from . import template
 
-        handoff = template.serve(engine, modules, FIRST_SOCKET)  # returns only in a fork
+        handoff = template.serve(engine, arguments, FIRST_SOCKET)  # returns only in a fork
     else:
         run_startup_file(engine.shell)
         handoff = FIRST_SOCKET
 
     engine.link.attach(handoff)
-    engine.run()
+    engine.run(arguments[0] if role == ["heir"] else None)
     if engine.link.in_child:
         os._exit(0)

@@ -35,7 +35,7 @@ ROWS = (
 )
 
 
-def describe(session: dict[str, Any]) -> str:
+def describe(session: dict[str, Any], checkpoints: list[dict[str, Any]]) -> str:
     """`session` is the supervisor's usage_reply."""
     lines = [f"{'':17}{'used':12}limit"]
     for label, limit_name, limit_form, usage_name, usage_form in ROWS:
@@ -44,4 +44,8 @@ def describe(session: dict[str, Any]) -> str:
         note = " (best effort)" if limit and limit_name in session["best_effort"] else ""
         lines.append(f"{label:17}{used:12}{limit_form(limit) if limit else 'none'}{note}")
     datasets = ", ".join(f"/data/{name}" for name in session["datasets"])
-    return "\n".join([*lines, "", f"datasets: {datasets or 'none'}"])
+    lines += ["", f"datasets: {datasets or 'none'}"]
+    if checkpoints:
+        sizes = (f"{each['name']} ({_size(each['size'])})" for each in checkpoints)
+        lines.append(f"checkpoints: {', '.join(sizes)}")
+    return "\n".join(lines)

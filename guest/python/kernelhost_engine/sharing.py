@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import gc
 import mmap
+import os
 import sys
 from types import CodeType
 
@@ -20,7 +21,7 @@ HUGE_PAGE = 2 * 2**20
 def settle_memory() -> None:
     """The last thing a template does before it forks."""
     gc.collect()
-    if _has_immortal_objects():
+    if _has_immortal_objects() and os.environ.get("KERNELHOST_IMMORTAL") != "0":
         _make_all_immortal()
     gc.freeze()  # the collector writes to every object that it visits
     _plug_holes()
@@ -28,10 +29,10 @@ def settle_memory() -> None:
 
 
 def _has_immortal_objects() -> bool:
-    """Only where the layout is known: a later Python just shares less."""
+    """The trick writes to the interpreter's own fields, so it runs only where it is tested."""
     return (
         sys.implementation.name == "cpython"
-        and (3, 12) <= sys.version_info[:2] <= (3, 14)
+        and sys.version_info[:2] == (3, 12)
         and not sys.abiflags
         and (sys.byteorder, sys.maxsize) == ("little", 2**63 - 1)
     )

@@ -6,6 +6,7 @@ import io
 import json
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -32,18 +33,19 @@ class OutStream(io.TextIOBase):
         self.name = name
         self._content = json.dumps({"name": name}).encode()
         self._link = link
+        self._copy = -1
         self._audience = audience
 
     def write(self, string: str) -> int:
         if not isinstance(string, str):
             raise TypeError(f"write() argument must be str, not {type(string)}")
         link, audience = self._link, self._audience
-        turn = (self.name, audience.own.get(audience.latest))
-        if link.turn != turn:
+        speaker = (self.name, audience.own.get(audience.latest))
+        if link.speaker != speaker:
             # The two pipes have no order between them, so init empties them at each change.
             if not link.in_child:
-                link.send(link.frame(HOST, "speaker", turn[1], self._content))
-            link.turn = turn
+                link.send(link.frame(HOST, "speaker", speaker[1], self._content))
+            link.speaker = speaker
         data = string.encode("utf-8", "replace")
         pipe = link.pipes[self.name]
         written = os.write(pipe, data)
@@ -59,7 +61,13 @@ class OutStream(io.TextIOBase):
         return True
 
     def fileno(self) -> int:
-        return 1 if self.name == "stdout" else 2
+        """A copy, which code may open and close as its own."""
+        pipe = self._link.pipes[self.name]
+        with suppress(OSError):
+            if os.path.sameopenfile(self._copy, pipe):
+                return self._copy
+        self._copy = os.dup(pipe)
+        return self._copy
 
     def close(self) -> None:
         """A `with` block or a library may close it, and the next cell must still print."""

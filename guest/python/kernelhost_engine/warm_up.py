@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import socket
 import sys
+from collections.abc import Collection
 from contextlib import redirect_stderr, redirect_stdout
 
 from .engine import Engine
@@ -19,69 +20,73 @@ from .streams import OutStream
 # Python specialises a function's bytecode once it has run this often.
 REPEATS = 10
 
-# By the module that each needs: first those that run once, then those that are repeated.
-ONCE = {
-    "builtins": "def fail():\n    raise ValueError('x')\nfail()",
-    "matplotlib.pyplot": """
+# What a default template adds once it is serving, as far as it is installed. polars and DuckDB are
+# not among them, as they start threads that a fork would lack.
+COMMON_MODULES = """
+pandas.plotting._matplotlib pandas.io.formats.style matplotlib.dates PIL.JpegImagePlugin
+pyarrow.parquet pyarrow.dataset pyarrow.csv openpyxl
+scipy.stats scipy.optimize scipy.interpolate scipy.signal seaborn
+sklearn.linear_model sklearn.ensemble sklearn.cluster sklearn.model_selection sklearn.metrics
+sklearn.preprocessing sklearn.pipeline sklearn.compose sklearn.impute sklearn.decomposition
+statsmodels.api statsmodels.formula.api plotly.express
+""".split()
+
+TABLE = """
+import io, pandas
+table = pandas.read_csv(io.StringIO("n,x,word\\n1,2.5,a\\n3,,b\\n4,1.5,a"))
+"""
+CHART = """
 import io, matplotlib.figure, matplotlib.font_manager
 axes = matplotlib.figure.Figure().subplots()
 axes.plot([1, 2], label="a"), axes.bar(["a"], [1]), axes.legend(), axes.set_title("a")
 axes.figure.savefig(io.BytesIO(), format="png", bbox_inches="tight")
-matplotlib.font_manager._get_font.cache_clear()
-""",
+matplotlib.font_manager._get_font.cache_clear()  # it holds files open
+"""
+
+# By the module that each needs. None may use pyplot, whose first figure chooses the backend.
+FIRST_USES = {
+    "builtins": "def fail():\n    raise ValueError('x')\nfail()",
+    "matplotlib.pyplot": CHART,
+    "openpyxl": f"{TABLE}table.to_excel(book := io.BytesIO()), pandas.read_excel(book)",
+    "plotly.express": f"{TABLE}import plotly.express as px\npx.line(table, 'n', 'x').to_json()",
 }
 REPEATED = {
     "builtins": "import os\nx = {'a': [1, 2.5]}\nprint(x)\ndisplay(x)\nx",
-    "sys": "1+1",
-    "numpy": "import numpy as np\nnp.random.rand(3).sum(), np.arange(6).reshape(2, 3) * 2.5",
-    "pandas": """
-import io, pandas as pd
-frame = pd.read_csv(io.StringIO("a,b,c\\n1,2.5,x\\n3,4.5,y"))
-print(frame.groupby("c").b.mean(), frame[frame.a > 1].shape, frame.a.sum())
-display(pd.DataFrame({"a": [1, 2], "b": range(2)}).sum(), frame.describe())
-display(frame.head())
-pd.DataFrame({"a": [1, 2, 3]}).a.sum()
-""",
+    "numpy": "import numpy\nnumpy.arange(6).reshape(2, 3) * 2.5",
+    "pandas": f"{TABLE}print(table[table.n > 1])\ntable",
 }
-BRIEFLY = {"sys": "1+1", "pandas": "import pandas as pd; pd.DataFrame({'b': [0, 1]}).b.max()"}
 
 
-def rehearse(engine: Engine) -> None:
-    cells = [code for module, code in ONCE.items() if module in sys.modules]
-    cells += [code for module, code in REPEATED.items() if module in sys.modules] * REPEATS
-    _play(engine, cells)
-
-
-def limber_up(engine: Engine) -> None:
-    """For a fork with time to spare: copies now the pages that a first cell would write to."""
-    if "PYTHONSTARTUP" not in os.environ:  # whose hooks would see these cells
-        _play(engine, [code for module, code in BRIEFLY.items() if module in sys.modules])
+def rehearse(engine: Engine, modules: Collection[str]) -> None:
+    cells = [code for module, code in FIRST_USES.items() if module in modules]
+    _play(
+        engine, cells + [code for module, code in REPEATED.items() if module in modules] * REPEATS
+    )
 
 
 def _play(engine: Engine, cells: list[str]) -> None:
     variables = dict(engine.shell.user_ns)
     link = engine.link
-    requests, answers, receipts = pairs = [
-        socket.socketpair(type=socket.SOCK_SEQPACKET) for _ in range(3)
-    ]
+    pairs = [socket.socketpair(type=socket.SOCK_SEQPACKET) for _ in range(4)]
+    requests, _, receipts, _ = ends = [ours for ours, _ in pairs]
     nowhere = os.open(os.devnull, os.O_WRONLY)
     link.adopt([nowhere] * 3 + [theirs.detach() for _, theirs in pairs])
-    receipts[0].send(b"\xff" * TICKET.size)  # good for every ticket
+    receipts.send(b"\xff" * TICKET.size)  # good for every ticket
     engine.open()
 
     async def play() -> None:
         for code in cells:
             request = link.frame(SHELL, "execute_request", content=pack({"code": code}))
-            requests[0].send(TICKET.pack(0) + request)
+            requests.send(TICKET.pack(0) + request)
             await engine.step()
-            discard_waiting(requests[0])
+            discard_waiting(requests)
 
     with redirect_stdout(OutStream("stdout", link, engine.audience)):  # type: ignore[type-var]
         with redirect_stderr(OutStream("stderr", link, engine.audience)):  # type: ignore[type-var]
             engine.loop.run(play())
 
     engine.loop.close()
-    for end in (requests[0], answers[0], receipts[0], link.requests, link.answers, link.receipts):
+    for end in (*ends, *link.sockets):
         end.close()
     os.close(nowhere)
     link.log = 2

@@ -274,6 +274,28 @@ def test_a_crash_without_a_rescue_point_says_that_variables_are_lost_and_why(me)
     assert "out.txt is open for writing" in cell.stderr
 
 
+def test_rescue_says_before_a_cell_that_it_is_off_and_why(me):
+    kernel = Kernel(me, "--python", PYTHON, "--rescue")
+    assert "rescue: on" in run(kernel, "%quota").stdout
+    value(kernel, "out = open('out.txt', 'w')")
+    assert "Rescue is off for now" in run(kernel, "pass").stderr
+    told_again = run(kernel, "%quota")
+    assert told_again.stderr == ""
+    assert "out.txt is open for writing" in told_again.stdout
+
+
+def test_checkpoints_outlive_a_memory_kill_and_are_named_as_its_cause(user):
+    kernel = Kernel(user, "--python", PYTHON, "--memory", "400M")
+    value(kernel, "data = bytearray(b'a') * 120 * 2**20\n%checkpoint loaded")
+    value(kernel, "import threading; del data; threading.Timer(99, print).start()")
+    killed = run(kernel, "hoard = b'x' * 2**30")
+    assert (killed.verdict["status"], killed.verdict["state"]) == ("out_of_memory", "lost")
+    assert "Checkpoints hold 1" in killed.stderr
+    assert "kept for %rollback: loaded" in killed.stderr
+    assert value(kernel, "'threading' in dir()") == "False"
+    assert value(kernel, "%rollback loaded\nlen(data) >> 20") == "120"
+
+
 def test_a_task_that_crashes_every_rescued_kernel_ends_in_a_fresh_one(me):
     kernel = Kernel(me, "--python", PYTHON, "--rescue")
     task = """

@@ -1,9 +1,9 @@
 """The Python engine as a notebook's kernel, on Debian's Python."""
 
 import pytest
+from support.debugging import check_debugger
 from support.engine import (
-    check_charts,
-    check_tables,
+    check_values,
     first_difference,
     plain,
     run,
@@ -28,10 +28,27 @@ def test_a_notebook_gets_the_same_messages_as_from_ipykernel(me):
     assert not difference, difference
 
 
-def test_it_advertises_no_debugger_and_says_where_to_get_one(kernel):
+def test_the_debugger_starts_when_asked_and_stops_at_a_breakpoint(user):
+    check_debugger(Kernel(user, "--python", PYTHON))
+
+
+def test_a_value_comes_as_strict_json_or_the_cell_says_why_not(kernel):
+    check_values(kernel)
+
+
+def test_code_may_open_and_close_the_descriptor_of_standard_output(kernel):
+    write = "import sys\nwith open(sys.stdout.fileno(), 'w') as out: out.write('a')\nprint('b')"
+    assert [run(kernel, write).stdout for _ in range(2)] == ["ab\n"] * 2
+
+
+def test_a_shell_pip_with_nowhere_to_install_from_names_the_options(kernel):
+    assert "--wheels DIR" in run(kernel, "!python3 -m pip install nothing-of-the-kind").stderr
+    assert run(kernel, "!false").stderr == ""
+
+
+def test_it_advertises_no_subshells_and_says_where_to_get_them(kernel):
     assert kernel.info["language_info"]["name"] == "python"
-    assert kernel.info["supported_features"] == []
-    assert not kernel.info["debugger"]
+    assert kernel.info["supported_features"] == ["debugger"]
     reply = kernel.ask("create_subshell_request", channel="control")
     assert reply["status"] == "error"
     assert "--kernel python3" in reply["evalue"]
@@ -203,14 +220,6 @@ def test_files_left_open_are_written_out_at_shutdown(me):
     kernel.ask("shutdown_request", {"restart": False}, channel="control")
     kernel.process.wait(WAIT)
     assert (me.work / "log.txt").read_text() == "last words"
-
-
-def test_figures_also_come_as_data_when_asked(kernel):
-    check_charts(kernel)
-
-
-def test_data_frames_also_come_as_bounded_strict_json_when_asked(kernel):
-    check_tables(kernel)
 
 
 def test_chart_text_in_chinese_and_arabic_finds_a_font_whatever_the_style(kernel):

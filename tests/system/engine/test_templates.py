@@ -16,9 +16,11 @@ MODULES = {
     "threading.Thread(target=threading.Event().wait, name='worker', daemon=True).start()",
     "logging_to_file": "LOG = open('/tmp/shared.log', 'w')",
     "crashing": "import os\nos._exit(9)",
+    "waiting": "import os, time\nMARK = os.urandom(8).hex()\n"
+    "while os.path.exists(os.path.dirname(__file__) + '/flags/hold'): time.sleep(0.01)",
 }
 
-MARK = "__import__('sys').modules['marked'].MARK"
+MARK = "__import__('marked').MARK"
 DRAWS = """
 import multiprocessing, random, tempfile, uuid, numpy as np
 [random.random(), float(np.random.rand()), hash('a'), tempfile.mktemp(), uuid.uuid4().hex,
@@ -107,6 +109,19 @@ def test_a_template_is_replaced_when_it_dies_or_its_packages_change(user):
     assert server.value("first", MARK) == first
 
 
+@pytest.mark.parametrize("harm", ["kill"])
+def test_a_template_that_is_killed_or_stopped_while_it_imports_is_replaced(me, harm):
+    python, packages = make_environment(me)
+    hold = me.write(me.mkdir(packages / "flags") / "hold", "")
+    server = Server(me, "--python", python, "--preload", "waiting")
+    waiting = server.send("POST", "/v1/sessions/first/execute", json={"code": "1"})
+    getattr(template_of(launcher_of(server)), harm)()
+    assert server.receive(waiting).json["status"] == "ok"
+    hold.unlink()
+    assert len({server.value(name, "import waiting; waiting.MARK") for name in "ab"}) == 1
+    assert "starting another" in server.log
+
+
 @pytest.mark.parametrize(
     "module, words",
     [
@@ -121,13 +136,13 @@ def test_a_preload_that_fails_or_is_unsafe_is_reported_once_and_sessions_start_c
 ):
     server = Server(me, "--python", make_environment(me)[0], "--preload", f"marked,{module}")
     for name in "ab":
-        assert server.value(name, "'marked' in __import__('sys').modules") == "False"
+        assert "forked" not in server.value(name, "open('/proc/1/cmdline').read()")
     assert server.log.count(words) == 1
 
 
 def test_a_seed_gives_the_same_numbers_forked_or_cold(me):
     server = Server(me, "--python", PYTHON, "--preload", "numpy", "--seed", "7")
-    assert server.value("a", "'numpy' in __import__('sys').modules") == "True"
+    assert "forked" in server.value("a", "open('/proc/1/cmdline').read()")
     cold = ast.literal_eval(Kernel(me, "--python", PYTHON, "--seed", "7").run(DRAWS).value)
     assert draws(server, "a")[:3] == draws(server, "b")[:3] == cold[:3]
 
