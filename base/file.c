@@ -48,16 +48,24 @@ int file_write_fd(int fd, struct bytes content)
     return 0;
 }
 
+/* A folder that may be written but not read cannot be synced, nor can any on some filesystems. */
+static int sync_folder(int dir, const char *path)
+{
+    AUTO_CLOSE int fd = openat(dir, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd < 0 || fsync(fd) == 0 || errno == EINVAL ? 0 : -1;
+}
+
 int file_replace(int dir, const char *path, struct bytes content, mode_t mode, struct error *err)
 {
     AUTO_FREE char *folder = path_parent(path);
     AUTO_FREE char *draft = xasprintf("%s/.%s.tmp", folder, uuid_new().text);
     AUTO_CLOSE int fd = openat(dir, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (fd >= 0 && file_write_fd(fd, content) == 0 && fsync(fd) == 0 &&
-        renameat(dir, draft, dir, path) == 0)
+        renameat(dir, draft, dir, path) == 0 && sync_folder(dir, folder) == 0)
         return 0;
     error_system(err, "cannot write %s", path);
     unlinkat(dir, draft, 0);
+    errno = err->number;
     return -1;
 }
 

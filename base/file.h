@@ -17,7 +17,7 @@ int file_read_fd(int fd, size_t limit, struct buffer *out); /* sets errno */
 
 int file_write_fd(int fd, struct bytes content); /* sets errno */
 
-/* Writes beside `path`, syncs and renames, so that a reader sees the old file or the new. */
+/* A reader sees the old file or the new, and the new is on disk when this returns. */
 int file_replace(int dir, const char *path, struct bytes content, mode_t mode, struct error *err);
 
 /* As mkdir -p. */

@@ -7,6 +7,8 @@
 
 #include "base/clock.h"
 #include "kernelhost/gateway/access/admission.h"
+#include "kernelhost/gateway/sessions/execute.h"
+#include "kernelhost/gateway/sessions/internal.h"
 #include "kernelhost/gateway/sessions/registry.h"
 #include "kernelhost/gateway/sessions/warm_pool.h"
 #include "kernelhost/privileged/launcher.h"
@@ -58,10 +60,29 @@ static int take_inventories(struct gateway *gateway, struct error *err)
     return 0;
 }
 
+static int read_expectations(struct gateway *gateway, struct error *err)
+{
+    gateway->expectations = json_object();
+    for (size_t i = 0; i < gateway->profile_count; i++) {
+        const struct profile *profile = gateway->profiles[i]->profile;
+        if (!profile->expect)
+            continue;
+        AUTO_JSON json_t *schema = tree_load(AT_FDCWD, profile->expect, MIB, err);
+        if (!schema || cell_order_check(&(struct cell_order){.expect = schema}, err) < 0) {
+            error_as(err, ERROR_USAGE);
+            return error_wrap(err, "profile \"%s\"", profile->name);
+        }
+        json_object_set(gateway->expectations, profile->name, schema);
+    }
+    return 0;
+}
+
 /* All that may need root, and then its loss. */
 static int open_privileged(struct gateway *gateway, struct error *err)
 {
     struct account account = privilege_account();
+    if (read_expectations(gateway, err) < 0)
+        return -1;
     gateway->state = gateway->settings->temporary ? state_open_temporary(err)
                                                   : state_open(gateway->settings->state, true, err);
     if (!gateway->state || state_lock(gateway->state, err) < 0)
@@ -142,6 +163,7 @@ static int open_unprivileged(struct gateway *gateway, struct error *err)
         !(gateway->registry = registry_open(gateway, err)) ||
         (server_of(gateway)->http && start_http(server_of(gateway), err) < 0))
         return -1;
+    audit_sync_on(gateway->audit, gateway->workers);
     gateway->stock = warm_pool_new(gateway);
     audit_write(gateway->audit, "server_started", NULL, NULL, NULL);
     return 0;
@@ -239,6 +261,8 @@ void gateway_close(struct gateway **variable)
     while (!LIST_EMPTY(&gateway->linked))
         session_drop_link(LIST_FIRST(&gateway->linked));
     launcher_stop(&gateway->launcher);
+    if (gateway->audit)
+        audit_sync_on(gateway->audit, NULL);
     thread_pool_free(&gateway->workers);
     http_close(&server_of(gateway)->http);
     warm_pool_free(&gateway->stock);
@@ -246,6 +270,7 @@ void gateway_close(struct gateway **variable)
     tokens_free(&gateway->tokens);
     tenants_free(&gateway->tenants);
     json_decref(gateway->inventories);
+    json_decref(gateway->expectations);
     signing_key_close(&gateway->signing_key);
     audit_close(&gateway->audit);
     for (size_t i = 0; gateway->loop && i < COUNT_OF(server_of(gateway)->signals); i++)

@@ -1,5 +1,7 @@
 #include "kernelhost/state/audit.h"
 
+#include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -10,16 +12,20 @@
 
 #define AUDIT_VERSION 1
 #define MAX_EVENTS_A_SECOND 50
+#define SYNC_PAUSE_NS 100000000 /* so that a busy server syncs many lines at once */
 
 struct audit {
     int state, fd;
     bool failing;
+    struct thread_pool *workers; /* or NULL */
+    int syncing;                 /* a thread's own descriptor, or -1 */
+    bool unsynced;
     struct rate_limit refusals;
 };
 
 static int open_file(int state)
 {
-    return openat(state, AUDIT_FILE, O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    return openat(state, AUDIT_FILE, O_RDWR | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
 }
 
 struct audit *audit_open(int state, struct error *err)
@@ -30,7 +36,7 @@ struct audit *audit_open(int state, struct error *err)
         return NULL;
     }
     struct audit *audit = xmalloc(sizeof *audit);
-    *audit = (struct audit){state, fd};
+    *audit = (struct audit){state, fd, .syncing = -1};
     return audit;
 }
 
@@ -39,8 +45,51 @@ void audit_close(struct audit **variable)
     AUTO_FREE struct audit *audit = TAKE(*variable);
     if (!audit)
         return;
+    audit->workers = NULL;
     audit_report_skipped(audit, &audit->refusals, NULL);
+    if (audit->unsynced)
+        fdatasync(audit->fd);
     close(audit->fd);
+}
+
+static void start_sync(struct audit *audit);
+
+static void sync_file(void *argument)
+{
+    const struct audit *audit = argument;
+    if (fdatasync(audit->syncing) < 0 && errno != EINVAL)
+        log_error("audit", "cannot sync " AUDIT_FILE ": %s", strerror(errno));
+    nanosleep(&(struct timespec){.tv_nsec = SYNC_PAUSE_NS}, NULL);
+}
+
+static void on_synced(void *argument)
+{
+    struct audit *audit = argument;
+    close_fd(&audit->syncing);
+    start_sync(audit);
+}
+
+static void start_sync(struct audit *audit)
+{
+    if (!audit->workers || !audit->unsynced || audit->syncing >= 0 ||
+        (audit->syncing = fcntl(audit->fd, F_DUPFD_CLOEXEC, 0)) < 0)
+        return;
+    audit->unsynced = false;
+    thread_pool_run(audit->workers, sync_file, on_synced, audit);
+}
+
+void audit_sync_on(struct audit *audit, struct thread_pool *workers)
+{
+    audit->workers = workers;
+}
+
+/* A crash or a full disk, in this process or another, may have left half a line. */
+static bool ends_in_mid_line(int fd)
+{
+    struct stat status;
+    char last;
+    return fstat(fd, &status) == 0 && status.st_size > 0 &&
+           pread(fd, &last, 1, status.st_size - 1) == 1 && last != '\n';
 }
 
 void audit_reopen(struct audit *audit)
@@ -65,6 +114,8 @@ void audit_write(struct audit *audit, const char *event, const struct token *tok
                   session ? session->name : NULL, "kernel_id", session ? session->id.text : NULL);
     json_object_update_new(entry, details);
     AUTO_BUFFER struct buffer line = {0};
+    if (ends_in_mid_line(audit->fd))
+        buffer_add_char(&line, '\n');
     tree_dump(&line, entry);
     buffer_add_char(&line, '\n');
 
@@ -72,6 +123,8 @@ void audit_write(struct audit *audit, const char *event, const struct token *tok
     if (failed && !audit->failing)
         log_error("audit", "cannot write " AUDIT_FILE ", so events are lost: %s", strerror(errno));
     audit->failing = failed;
+    audit->unsynced = true;
+    start_sync(audit);
 }
 
 void audit_report_skipped(struct audit *audit, struct rate_limit *rate,

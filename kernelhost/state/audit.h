@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json_tree.h"
+#include "base/thread_pool.h"
 
 #define AUDIT_FILE "audit.log"
 
@@ -12,6 +13,9 @@ struct token;
 /* `state` is the state directory, borrowed. */
 struct audit *audit_open(int state, struct error *err);
 void audit_close(struct audit **audit);
+
+/* A line is written at once. It is synced by audit_close or, after this, right away on a thread. */
+void audit_sync_on(struct audit *audit, struct thread_pool *workers);
 
 /* For log rotation. */
 void audit_reopen(struct audit *audit);
@@ -27,7 +31,7 @@ struct rate_limit {
     uint64_t count, unlisted;
 };
 
-/* Whether to write this one. A flood starts zeroed, and ends with audit_report_skipped. */
+/* Whether to write this one. A limit starts zeroed, and ends with audit_report_skipped. */
 bool audit_admits(struct audit *audit, struct rate_limit *rate, const char *event,
                   const struct record *session);
 void audit_report_skipped(struct audit *audit, struct rate_limit *rate,

@@ -22,13 +22,10 @@ int running_sessions_find(const struct state *state, struct running_sessions *ru
     if (file_list(state->sessions, ".", &ids, err) < 0)
         return -1;
     for (size_t i = 0; i < ids.count; i++) {
-        struct record record = {0};
-        AUTO_CLOSE int socket = -1;
-        if (record_read(state->sessions, ids.items[i], &record, err) == 0 &&
-            (socket = session_connect(state->sessions, ids.items[i], err)) >= 0)
-            *APPEND(running->records, running->count) = record;
-        else
-            record_free(&record);
+        const char *id = ids.items[i];
+        AUTO_CLOSE int socket = uuid_valid(id) ? session_connect(state->sessions, id, err) : -1;
+        if (socket >= 0 && !record_folder_is_waste(state->sessions, id))
+            *APPEND(running->records, running->count) = record_read(state->sessions, id);
     }
     if (running->count)
         qsort(running->records, running->count, sizeof *running->records, compare);

@@ -1,16 +1,22 @@
 #include "kernelhost/state/session_record.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "kernelhost/session/folder.h"
+#include "kernelhost/session/journal.h"
+#include "sandbox/workspace.h"
 
 #define RECORD_VERSION 1
 #define MAX_NAME 128
-#define MAX_FILE (2 * RECORD_MAX_NOTES)
+#define MAX_FILE MIB
+#define OWNER_LINK "owner"
+#define DELETED_FILE "deleted"
+#define NO_TENANT "?" /* which no token can have */
 
 struct record record_for(const struct profile *profile, struct uuid id)
 {
@@ -66,51 +72,166 @@ static char *path_of(const char *id, const char *name)
     return xasprintf("%s/%s", id, name);
 }
 
-int record_write(int sessions, const struct record *record, struct error *err)
+static char *owner_of(const struct record *record)
 {
-    AUTO_JSON json_t *stored =
-        json_pack("{si ss ss ss so so sf sO}", "version", RECORD_VERSION, "name", record->name,
-                  "tenant", record->tenant, "profile", record->profile, "datasets",
-                  names_describe(&record->datasets), "limits", limits_describe(&record->limits),
-                  "created", record->created, "notes", record->notes);
-    AUTO_BUFFER struct buffer text = {0};
-    tree_dump(&text, stored);
+    return xasprintf("%s/%s", record->tenant, record->name);
+}
 
-    AUTO_FREE char *path = path_of(record->id.text, RECORD_FILE);
-    AUTO_FREE char *draft = xasprintf("%s.new", path);
-    AUTO_CLOSE int fd = openat(sessions, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    if (fd < 0 || file_write_fd(fd, buffer_view(&text)) < 0 ||
-        renameat(sessions, draft, sessions, path) < 0)
+struct record_text record_spell(const struct record *record)
+{
+    const struct lasting_usage *usage = &record->usage;
+    AUTO_JSON json_t *stored = json_pack(
+        "{si ss ss ss so so sf sO sO* sO* s{sf sI sI}}", "version", RECORD_VERSION, "name",
+        record->name, "tenant", record->tenant, "profile", record->profile, "datasets",
+        names_describe(&record->datasets), "limits", limits_describe(&record->limits), "created",
+        record->created, "notes", record->notes, "metadata", record->metadata, "env", record->env,
+        "usage", "cpu_seconds", usage->cpu_seconds, "disk", (json_int_t)usage->disk, "stored",
+        (json_int_t)usage->stored);
+    struct record_text text = {record->id, owner_of(record)};
+    tree_dump(&text.json, stored);
+    return text;
+}
+
+void record_text_free(struct record_text *text)
+{
+    free_pointer(&text->owner);
+    buffer_free(&text->json);
+}
+
+int record_store(int sessions, const struct record_text *text, struct error *err)
+{
+    AUTO_CLOSE int folder = openat(sessions, text->id.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool is_new = folder >= 0 && symlinkat(text->owner, folder, OWNER_LINK) == 0;
+    if ((!is_new && errno != EEXIST) ||
+        file_replace(folder, RECORD_FILE, buffer_view(&text->json), 0600, err) < 0 ||
+        (is_new && fsync(sessions) < 0))
         return error_system(err, "cannot write the session's record");
     return 0;
 }
 
-int record_read(int sessions, const char *id, struct record *record, struct error *err)
+void record_note_owner(int sessions, const struct record *record)
 {
-    AUTO_FREE char *path = path_of(id, RECORD_FILE);
-    AUTO_JSON json_t *stored = tree_load(sessions, path, MAX_FILE, err);
-    if (!stored)
-        return -1;
+    AUTO_FREE char *path = path_of(record->id.text, OWNER_LINK);
+    AUTO_FREE char *owner = owner_of(record);
+    if (symlinkat(owner, sessions, path) < 0)
+        return; /* it is there already, or the next start will try again */
+}
+
+int record_mark_deleted(int sessions, const char *id, struct error *err)
+{
+    AUTO_CLOSE int folder = openat(sessions, id, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0 && errno == ENOENT)
+        return 0;
+    if (folder < 0 ||
+        (renameat(folder, RECORD_FILE, folder, DELETED_FILE) < 0 && errno != ENOENT) ||
+        fsync(folder) < 0)
+        return error_system(err, "cannot delete the session's record");
+    return 0;
+}
+
+static int unpack(json_t *stored, struct record *record, struct error *err)
+{
     const char *name, *tenant, *profile;
-    json_t *datasets, *limits, *notes;
+    json_t *datasets, *limits, *notes, *metadata = NULL, *env = NULL;
+    json_int_t disk = 0, kept = 0;
     int version;
-    if (json_unpack(stored, "{si ss ss ss so so sF so}", "version", &version, "name", &name,
-                    "tenant", &tenant, "profile", &profile, "datasets", &datasets, "limits",
-                    &limits, "created", &record->created, "notes", &notes) < 0 ||
-        version != RECORD_VERSION || !names_read(&record->datasets, datasets) ||
-        limits_lower(&record->limits, limits, err) < 0)
-        return error_set(err, "%s is damaged or from another version", path);
-    snprintf(record->id.text, sizeof record->id.text, "%s", id);
+    if (json_unpack(stored, "{si ss ss ss so so sF so s?o s?o s?{sF sI sI}}", "version", &version,
+                    "name", &name, "tenant", &tenant, "profile", &profile, "datasets", &datasets,
+                    "limits", &limits, "created", &record->created, "notes", &notes, "metadata",
+                    &metadata, "env", &env, "usage", "cpu_seconds", &record->usage.cpu_seconds,
+                    "disk", &disk, "stored", &kept) < 0 ||
+        version != RECORD_VERSION || !json_is_object(notes) ||
+        !names_read(&record->datasets, datasets) || limits_lower(&record->limits, limits, err) < 0)
+        return error_set(err, "%s/" RECORD_FILE " is damaged or from another version",
+                         record->id.text);
     record->name = xstrdup(name);
     record->tenant = xstrdup(tenant);
     record->profile = xstrdup(profile);
     record->notes = json_incref(notes);
+    record->metadata = json_incref(metadata);
+    record->env = json_incref(env);
+    record->usage.disk = (uint64_t)disk;
+    record->usage.stored = (uint64_t)kept;
     return 0;
 }
 
-void record_mark_used(int sessions, const struct record *record)
+static struct record salvage(int sessions, struct uuid id, const struct error *damage)
 {
-    AUTO_FREE char *path = path_of(record->id.text, RECORD_FILE);
+    AUTO_FREE char *path = path_of(id.text, OWNER_LINK);
+    char owner[2 * (MAX_NAME + 1)] = "";
+    struct stat status = {0};
+    char *slash =
+        readlinkat(sessions, path, owner, sizeof owner - 1) > 0 ? strchr(owner, '/') : NULL;
+    if (slash)
+        *slash = '\0';
+    bool known = slash && name_allowed(owner) && name_allowed(slash + 1);
+    fstatat(sessions, known ? path : id.text, &status, AT_SYMLINK_NOFOLLOW);
+    return (struct record){
+        .id = id,
+        .name = xstrdup(known ? slash + 1 : id.text),
+        .tenant = xstrdup(known ? owner : NO_TENANT),
+        .profile = xstrdup(""),
+        .created = (double)status.st_mtime,
+        .notes = json_object(),
+        .damage = xstrdup(damage->text),
+    };
+}
+
+struct record record_read(int sessions, const char *id)
+{
+    struct uuid own = {0};
+    snprintf(own.text, sizeof own.text, "%s", id);
+    struct record record = {own};
+    struct error err;
+    AUTO_FREE char *path = path_of(id, RECORD_FILE);
+    AUTO_JSON json_t *stored = tree_load(sessions, path, MAX_FILE, &err);
+    if (stored && unpack(stored, &record, &err) == 0)
+        return record;
+    record_free(&record);
+    return salvage(sessions, own, &err);
+}
+
+static bool find_cell(void *found, struct message *message, UNUSED uint64_t offset)
+{
+    return !(*(bool *)found = !bytes_start_with(message->type, "kernel_"));
+}
+
+static bool find_file(void *found, UNUSED const char *path, const struct stat *status)
+{
+    return !(*(bool *)found = !S_ISDIR(status->st_mode));
+}
+
+static bool has_entry(int folder, const char *name)
+{
+    return faccessat(folder, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0 || errno != ENOENT;
+}
+
+bool record_folder_is_waste(int sessions, const char *id)
+{
+    AUTO_CLOSE int folder = openat(sessions, id, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0 || has_entry(folder, RECORD_FILE))
+        return false;
+    if (file_exists(folder, DELETED_FILE))
+        return true;
+    struct error err;
+    bool used = has_entry(folder, OWNER_LINK);
+    if (!used && has_entry(folder, SESSION_JOURNAL)) {
+        AUTO_CLOSE int journal = openat(folder, SESSION_JOURNAL, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+        if (journal < 0 || journal_read(journal, 0, find_cell, &used, &err) < 0)
+            return false;
+    }
+    if (!used && has_entry(folder, SESSION_WORKSPACE)) {
+        AUTO_CLOSE int workspace =
+            workspace_open(folder, SESSION_WORKSPACE, O_RDONLY | O_DIRECTORY, &err);
+        if (workspace < 0 || workspace_walk(workspace, find_file, &used, &err) < 0)
+            return false;
+    }
+    return !used;
+}
+
+void record_mark_used(int sessions, const char *id)
+{
+    AUTO_FREE char *path = path_of(id, RECORD_FILE);
     utimensat(sessions, path, NULL, 0);
 }
 
@@ -130,24 +251,26 @@ double record_last_used(int sessions, const struct record *record)
     return MAX(noted, ran);
 }
 
-static json_t *member_or(const json_t *object, const char *key, json_t *fallback)
+static json_t *describe_usage(const struct lasting_usage *lasting, const json_t *live)
 {
-    json_t *value = json_object_get(object, key);
-    if (!value)
-        return fallback;
-    json_decref(fallback);
-    return json_incref(value);
+    json_t *usage = json_pack("{sI sI}", "disk", (json_int_t)lasting->disk, "stored",
+                              (json_int_t)lasting->stored);
+    double cpu = lasting->cpu_seconds + json_number_value(json_object_get(live, "cpu_seconds"));
+    json_object_update(usage, (json_t *)live);
+    json_object_set_new(usage, "cpu_seconds", json_real(cpu));
+    return usage;
 }
 
 json_t *record_describe(const struct record *record, const json_t *live, const char *status)
 {
-    return json_pack("{ss ss ss ss so so so so ss}", "name", record->name, "kernel_id",
+    json_t *best_effort = json_object_get(live, "best_effort");
+    return json_pack("{ss ss ss ss so so so so ss sO*}", "name", record->name, "kernel_id",
                      record->id.text, "status", tree_string(live, "state", status), "profile",
                      record->profile, "limits", limits_describe(&record->limits), "best_effort",
-                     member_or(live, "best_effort", json_array()), "usage",
-                     member_or(live, "usage", json_object()), "datasets",
+                     best_effort ? json_incref(best_effort) : json_array(), "usage",
+                     describe_usage(&record->usage, json_object_get(live, "usage")), "datasets",
                      names_describe(&record->datasets), "created",
-                     timestamp_of(record->created).text);
+                     timestamp_of(record->created).text, "metadata", record->metadata);
 }
 
 void record_free(struct record *record)
@@ -157,5 +280,8 @@ void record_free(struct record *record)
     free(record->profile);
     strings_free(&record->datasets);
     json_decref(record->notes);
+    json_decref(record->metadata);
+    json_decref(record->env);
+    free(record->damage);
     *record = (struct record){0};
 }

@@ -25,8 +25,21 @@ def strict_json(text):
     return jsonlib.loads(text.decode() if isinstance(text, bytes) else text, parse_constant=refuse)
 
 
+def _closed(schema):
+    """Clients must allow for new fields, but the document must have each one that is sent today."""
+    if isinstance(schema, list):
+        return [_closed(each) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    shut = {"additionalProperties": False} if "properties" in schema else {}
+    return shut | {key: _closed(value) for key, value in schema.items()}
+
+
+COMPONENTS = _closed(OPENAPI["components"])
+
+
 def check_schema(value, schema):
-    jsonschema.Draft202012Validator({**schema, "components": OPENAPI["components"]}).validate(value)
+    jsonschema.Draft202012Validator({**schema, "components": COMPONENTS}).validate(value)
 
 
 @dataclass
@@ -126,13 +139,12 @@ class Client:
 
     def events(self, name, code, token=None, headers=None, **fields):
         """Runs a cell, and yields each server-sent event as (name, data) when it arrives."""
-        connection = self.send(
-            "POST",
-            f"/v1/sessions/{name}/execute",
-            json={"code": code, **fields},
-            headers={"Accept": "text/event-stream", **(headers or {})},
-            token=token,
-        )
+        path, body = f"/v1/sessions/{name}/execute", {"code": code, **fields}
+        return self.stream("POST", path, json=body, headers=headers, token=token)
+
+    def stream(self, method, path, headers=None, **options):
+        headers = {"Accept": "text/event-stream", **(headers or {})}
+        connection = self.send(method, path, headers=headers, **options)
         try:
             response = connection.getresponse()
             assert response.headers.get_content_type() == "text/event-stream", response.read()
@@ -141,9 +153,10 @@ class Client:
                 if field == "event":
                     event = text
                 elif field == "data":
+                    data = strict_json(text)
                     if event == "result":
-                        check_schema(strict_json(text), {"$ref": "#/components/schemas/Result"})
-                    yield event, strict_json(text)
+                        check_schema(data, {"$ref": "#/components/schemas/Result"})
+                    yield event, data
         finally:
             connection.close()
 

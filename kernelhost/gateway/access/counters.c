@@ -33,5 +33,4 @@ void count_cell(struct counters *counters, struct bytes verdict)
     for (size_t i = 0; i < OUTCOME_COUNT; i++)
         counters->outcomes[i] += scan_equals(status, OUTCOMES[i]);
     observe(&counters->cell_seconds, scan_number(scan_get(usage, "wall_ms"), 0) / 1e3);
-    counters->cpu_seconds += scan_number(scan_get(usage, "cpu_ms"), 0) / 1e3;
 }

@@ -7,6 +7,8 @@
 #include "base/error_cause.h"
 #include "base/units.h"
 
+#define LEAST_MEMORY (16 * MIB) /* that a session can ask for */
+
 static int by_name(const void *a, const void *b)
 {
     return strcmp(((const struct tenant *)a)->name, ((const struct tenant *)b)->name);
@@ -26,6 +28,7 @@ static void tenant_free(void *argument)
 {
     struct tenant *tenant = argument;
     free(tenant->name);
+    free(tenant->sessions);
     free(tenant);
 }
 
@@ -59,7 +62,9 @@ struct tenant *tenants_get(struct tenants *tenants, const char *name)
     tenant->usage.allowed = tenant_limits_of(tenants->settings, name);
     tenant->overall = &tenants->overall;
     share_init(&tenant->share, tenants->workers);
-    TAILQ_INIT(&tenant->sessions);
+    for (size_t i = 0; i < WRITE_QUEUES; i++)
+        job_queue_init(&tenant->writes[i], tenants->workers, JOB_SHORT, 1);
+    TAILQ_INIT(&tenant->finished);
     STAILQ_INSERT_TAIL(&tenants->all, tenant, next);
     if (!tsearch(tenant, &tenants->by_name, by_name))
         abort();
@@ -94,6 +99,11 @@ int tenant_has_room(const struct tenant *tenant, uint64_t memory, struct error *
     if (has_room(&tenant->usage, "this tenant", memory, err) < 0)
         return -1;
     return has_room(tenant->overall, "the server", memory, err);
+}
+
+int tenants_have_room(const struct tenants *tenants, struct error *err)
+{
+    return has_room(&tenants->overall, "the server", LEAST_MEMORY, err);
 }
 
 void tenant_charge(struct tenant *tenant, uint64_t memory)

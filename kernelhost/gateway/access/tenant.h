@@ -7,6 +7,8 @@
 #include "kernelhost/gateway/http/share.h"
 #include "kernelhost/state/settings.h"
 
+#define WRITE_QUEUES 4
+
 /* Use set against an allowance. */
 struct tenant_usage {
     struct tenant_limits allowed;
@@ -18,9 +20,16 @@ struct tenant {
     char *name;
     struct tenant_usage usage;
     struct tenant_usage *overall;
-    TAILQ_HEAD(session_list, gateway_session) sessions; /* running or ended, oldest first */
-    size_t session_count;
     struct share share;
+
+    /* Kept by kernelhost/gateway/sessions/. */
+    struct gateway_session **sessions; /* running or ended, oldest first */
+    size_t session_count;
+    size_t record_weight;                   /* the memory that their records take */
+    struct job_queue writes[WRITE_QUEUES];  /* each in order */
+    TAILQ_HEAD(, named_execution) finished; /* oldest first */
+    size_t finished_weight;
+
     struct counters counters;
     STAILQ_ENTRY(tenant) next;
 };
@@ -44,6 +53,9 @@ struct tenant *tenants_get(struct tenants *tenants, const char *name);
 int tenant_has_room(const struct tenant *tenant, uint64_t memory, struct error *err);
 void tenant_charge(struct tenant *tenant, uint64_t memory);
 void tenant_refund(struct tenant *tenant, uint64_t memory);
+
+/* Whether the server as a whole could take even the smallest session. */
+int tenants_have_room(const struct tenants *tenants, struct error *err);
 
 /* Counts a request against the rate. Returns 0, or the seconds until one would be let in. */
 double tenant_spend_request(struct tenant *tenant);

@@ -82,6 +82,8 @@ static void suspend(struct exchange *exchange)
 
 void exchange_watch_hangup(struct exchange *exchange)
 {
+    if (exchange->watched || !exchange->connection)
+        return;
     exchange->watched = true;
     resume(exchange); /* to be suspended again, with the watch */
 }
@@ -291,7 +293,8 @@ void request_follow(struct request *request, const struct request_handlers *hand
 {
     exchange_of(request)->handlers = handlers;
     exchange_of(request)->context = context;
-    exchange_of(request)->watched = handlers && handlers->gone;
+    if (handlers && handlers->gone)
+        exchange_watch_hangup(exchange_of(request));
 }
 
 void request_pause(struct request *request, bool paused)
@@ -375,4 +378,11 @@ void request_upgrade(struct request *request)
 void request_end(struct request *request)
 {
     exchange_finish(exchange_of(request));
+}
+
+void request_abort(struct request *request)
+{
+    exchange_of(request)->handlers = NULL;
+    exchange_cut(exchange_of(request));
+    request_end(request);
 }

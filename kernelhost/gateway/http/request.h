@@ -174,8 +174,11 @@ bool request_charge(struct request *request, size_t size);
  */
 void request_work(struct request *request, job_step *work, job_step *done, void *job);
 
-/* Turns true when the client has left or was cut off. Any thread may read it. */
+/* A flag that turns true when the client has left or was cut off. Any thread may read it. */
 const atomic_bool *request_abandoned(const struct request *request);
 
 /* Finishes a streamed or upgraded request, or any whose client is gone. */
 void request_end(struct request *request);
+
+/* Finishes it by dropping the connection, so that what was sent cannot pass for whole. */
+void request_abort(struct request *request);

@@ -82,11 +82,11 @@ void request_work(struct request *request, job_step *work, job_step *done, void 
 {
     struct long_job *queued = xmalloc(sizeof *queued);
     *queued = (struct long_job){request_abandoned(request), work, done, job};
-    exchange_watch_hangup(exchange_of(request));
     job_queue_add(&request->share->long_jobs, work_if_wanted, on_worked, queued);
 }
 
 const atomic_bool *request_abandoned(const struct request *request)
 {
+    exchange_watch_hangup(exchange_of(request));
     return &exchange_of(request)->abandoned;
 }

@@ -6,9 +6,12 @@
 #include "base/text.h"
 
 #define MAX_NAME 256
+#define MAX_LINE (4 * KIB)
 #define SESSION_ENDED                                                                              \
-    "{\"ename\":\"KernelDied\",\"evalue\":\"The session ended before this cell did. "              \
-    "Its variables are lost; its files are kept unless it was deleted.\"}"
+    "{\"ename\":\"KernelDied\",\"evalue\":\"The session ended before this cell did: its "          \
+    "supervisor "                                                                                  \
+    "was killed or had ceased to respond. Its variables are lost; its files are kept unless it "   \
+    "was deleted.\"}"
 
 static void excerpt_add(struct excerpt *excerpt, struct bytes text, size_t limit)
 {
@@ -113,6 +116,7 @@ static void clear(struct result *result)
 {
     excerpt_free(&result->out);
     excerpt_free(&result->err);
+    buffer_free(&result->line);
     for (size_t i = 0; i < result->bundle_count; i++) {
         free(result->bundles[i].display_id);
         buffer_free(&result->bundles[i].data);
@@ -127,6 +131,8 @@ static void fill(struct result *result, struct bundle *bundle, const struct mess
     result->bundle_size -= bundle->data.size;
     buffer_free(&bundle->data);
     size_t room = RESULT_MAX_DATA - MIN(result->bundle_size, RESULT_MAX_DATA);
+    if (result->short_of_memory)
+        room = MIN(room, 2 * RESULT_MAX_TEXT);
     result->truncated |= write_bundle(&bundle->data, message_field(output, "data"), room);
     result->bundle_size += bundle->data.size;
 }
@@ -155,6 +161,29 @@ static bool is_stderr(const struct message *stream)
     return scan_equals(message_field(stream, "name"), "stderr");
 }
 
+static void end_line(struct result *result)
+{
+    excerpt_add(&result->err, buffer_view(&result->line), RESULT_MAX_TEXT);
+    buffer_truncate(&result->line, 0);
+}
+
+/* Of a line that is drawn again and again, only the last frame is kept. */
+static void add_stderr(struct result *result, struct bytes text)
+{
+    for (size_t i = 0; i < text.size; i++) {
+        char c = text.data[i];
+        bool continues = (c & 0xC0) == 0x80;
+        if (result->returned && c != '\r' && c != '\n')
+            buffer_truncate(&result->line, 0);
+        else if (result->line.size >= MAX_LINE && (!continues || result->line.size >= 2 * MAX_LINE))
+            end_line(result);
+        result->returned = c == '\r';
+        buffer_add_char(&result->line, c);
+        if (c == '\n')
+            end_line(result);
+    }
+}
+
 void result_add(struct result *result, struct message *output)
 {
     if (message_is(output, "clear_output")) {
@@ -168,8 +197,10 @@ void result_add(struct result *result, struct message *output)
     if (message_is(output, "stream")) {
         AUTO_BUFFER struct buffer text = {0};
         read_text(&text, message_field(output, "text"), "");
-        excerpt_add(is_stderr(output) ? &result->err : &result->out, buffer_view(&text),
-                    RESULT_MAX_TEXT);
+        if (is_stderr(output))
+            add_stderr(result, buffer_view(&text));
+        else
+            excerpt_add(&result->out, buffer_view(&text), RESULT_MAX_TEXT);
     } else if (message_is(output, "error")) {
         message_release(&result->error);
         result->error = message_retain(output);
@@ -216,6 +247,7 @@ void result_write(struct buffer *out, struct result *result, const struct messag
     buffer_add_text(out, ",\"stdout\":");
     cut |= excerpt_write(out, &result->out, RESULT_MAX_TEXT);
     buffer_add_text(out, ",\"stderr\":");
+    end_line(result);
     cut |= excerpt_write(out, &result->err, RESULT_MAX_TEXT);
     buffer_add_text(out, ",\"results\":[");
     for (size_t i = 0; i < result->bundle_count; i++) {
@@ -233,6 +265,10 @@ void result_write(struct buffer *out, struct result *result, const struct messag
     buffer_printf(out, ",\"truncated\":%s", cut ? "true" : "false");
     write_member(out, "usage", scan_get(verdict, "usage"), SCAN_OBJECT,
                  "{\"wall_ms\":0,\"cpu_ms\":0,\"peak_memory\":0}");
+    if (result->with_value) {
+        struct bytes value = error.data ? NO_BYTES : message_field(reply, "value");
+        write_member(out, "value", value.data ? value : BYTES("null"), scan_type(value), "null");
+    }
     if (scan_get(verdict, "approval").data)
         write_member(out, "approval", scan_get(verdict, "approval"), SCAN_STRING, "null");
     buffer_add_char(out, '}');

@@ -29,6 +29,12 @@ struct result {
     size_t bundle_count, bundle_size;
     struct message *error;
     bool clear_first, truncated;
+    struct buffer line; /* of stderr, which a progress bar may yet draw again */
+    bool returned;      /* it has met a carriage return */
+
+    /* The caller's to set. */
+    bool with_value;
+    bool short_of_memory; /* so only small bundles are kept */
 };
 
 void result_add(struct result *result, struct message *output);

@@ -14,9 +14,10 @@ struct gateway {
     const struct settings *settings;
     struct resolved_profile *const *profiles; /* the first is the default */
     size_t profile_count;
-    json_t *inventories; /* each profile's packages, by its name */
-    double started;      /* wall time */
-    bool stopping;       /* no new work is taken */
+    json_t *inventories;  /* each profile's packages, by its name */
+    json_t *expectations; /* likewise the JSON Schema of each that has one */
+    double started;       /* wall time */
+    bool stopping;        /* no new work is taken */
 
     struct event_base *loop;
     struct state *state;

@@ -3,6 +3,7 @@
 
 #define JUPYTER_DEFAULT "python3"
 #define MAX_ENV (64 * KIB)
+#define MAX_METADATA (16 * KIB)
 
 const struct resolved_profile *registry_profile(const struct gateway *gateway,
                                                 const struct token *token, const char *name,
@@ -70,6 +71,42 @@ int create_options_check_env(const json_t *env, struct error *err)
     return 0;
 }
 
+int create_options_admit_env(const struct resolved_profile *resolved, const json_t *env,
+                             struct error *err)
+{
+    if (json_object_size(env) && resolved && resolved->profile->policy)
+        return error_because(err, EACCES,
+                             "the profile \"%s\" has a policy, which could not see what variables "
+                             "make a kernel run; set them in a cell",
+                             resolved->profile->name);
+    return create_options_check_env(env, err);
+}
+
+static int check_metadata(const json_t *metadata, struct error *err)
+{
+    if (!metadata || json_is_null(metadata))
+        return 0;
+    if (!json_is_object(metadata) || json_dumpb(metadata, NULL, 0, JSON_COMPACT) > MAX_METADATA)
+        return error_usage(err, "\"metadata\" must be an object of at most 16 KiB");
+    const char *key;
+    json_t *value;
+    json_object_foreach ((json_t *)metadata, key, value)
+        if (!json_is_string(value))
+            return error_usage(err, "the metadata \"%.128s\" must be a string", key);
+    return 0;
+}
+
+static json_t *kept(const json_t *object)
+{
+    return json_object_size(object) ? json_deep_copy(object) : NULL;
+}
+
+/* What a client did not mention, it did not ask to differ. */
+static bool agrees(const json_t *wanted, const json_t *had)
+{
+    return !wanted || json_equal(wanted, had);
+}
+
 const struct resolved_profile *create_options_resolve(const struct gateway *gateway,
                                                       const struct token *token,
                                                       const struct create_options *options,
@@ -82,8 +119,11 @@ const struct resolved_profile *create_options_resolve(const struct gateway *gate
     *record = record_for(resolved->profile, gateway_new_id(gateway));
     if (limits_lower(&record->limits, options->limits, err) < 0 ||
         choose_datasets(&record->datasets, options->datasets, err) < 0 ||
-        create_options_check_env(options->env, err) < 0)
+        create_options_admit_env(resolved, options->env, err) < 0 ||
+        check_metadata(options->metadata, err) < 0)
         return NULL;
+    record->metadata = kept(options->metadata);
+    record->env = options->keep_env ? kept(options->env) : NULL;
     return resolved;
 }
 
@@ -96,7 +136,8 @@ bool registry_alike(const struct gateway_session *session, const struct token *t
     const struct resolved_profile *resolved =
         create_options_resolve(session->gateway, token, options, &wanted, &err);
     if (!resolved || resolved != session->resolved ||
-        !limits_equal(&wanted.limits, &record->limits))
+        !limits_equal(&wanted.limits, &record->limits) ||
+        !agrees(wanted.metadata, record->metadata) || !agrees(wanted.env, record->env))
         return false;
     for (size_t i = 0; i < wanted.datasets.count; i++)
         if (!strings_contain(&record->datasets, wanted.datasets.items[i]))

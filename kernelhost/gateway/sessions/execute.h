@@ -1,6 +1,8 @@
 /* Running one cell, for a caller that wants a result and not a protocol. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "kernelhost/gateway/sessions/session.h"
 
 struct cell_order {
@@ -8,9 +10,12 @@ struct cell_order {
 
     /* The rest is optional. */
     double timeout;
-    bool rollback; /* on error */
-    bool rich;     /* charts and tables as data too */
-    bool as_e2b;   /* and those as E2B spells them */
+    bool rollback;        /* on error */
+    bool rich;            /* charts and tables as data too */
+    bool as_e2b;          /* and those as E2B spells them */
+    bool value;           /* adds the last expression to the result, as JSON */
+    const json_t *expect; /* a JSON Schema for that value, which it implies */
+    const char *id;       /* by which the journal knows it; see named_execution.h */
     const char *key;
     const json_t *env;
     const json_t *context; /* which of the engine's namespaces */
@@ -28,6 +33,9 @@ struct execution_handlers {
      * it is NO_BYTES and `err` says why.
      */
     void (*done)(void *context, struct bytes result, const struct error *err);
+
+    /* Optional: it waits no longer for the cells before it. */
+    void (*begun)(void *context);
 };
 
 struct execution;
@@ -37,5 +45,17 @@ struct execution *execution_start(struct gateway_session *session, const struct 
                                   const struct execution_handlers *handlers, void *context,
                                   struct error *err);
 
-/* Interrupts this cell and no other: now, or as soon as its turn comes. `done` still follows. */
+/*
+ * Hears again the execution with this id, from the journal, and if it is still running hears the
+ * rest as that grows. `begun` comes once all so far has been heard. If there is none, or the search
+ * became `unwanted`, the error is ENOENT. That flag is not read after `begun`.
+ */
+struct execution *execution_recall(struct gateway_session *session, const char *id,
+                                   const atomic_bool *unwanted,
+                                   const struct execution_handlers *handlers, void *context);
+
+/* Ends this cell and no other, queued or running, by force if it must. `done` still follows. */
 void execution_interrupt(struct execution *execution);
+
+/* Whether execution_start would take it, as far as can be told without a session. */
+int cell_order_check(const struct cell_order *order, struct error *err);

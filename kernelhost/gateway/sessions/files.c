@@ -5,14 +5,15 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/file_name.h"
 #include "base/text.h"
-#include "kernelhost/gateway/access/tenant.h"
+#include "kernelhost/gateway/sessions/internal.h"
 #include "kernelhost/governance/export.h"
-#include "kernelhost/session/folder.h"
 #include "kernelhost/state/audit.h"
 #include "sandbox/workspace.h"
 
 #define MAX_DEPTH 64
+#define MAX_PATH (PATH_MAX / 2)
 
 struct entry {
     char *path;
@@ -23,7 +24,9 @@ struct entry {
 struct file_job {
     struct gateway_session *session;
     struct token *token;
+    struct workspace_place place;
     int workspace;
+    job_step *work;
     struct buffer path;
     bool failed;
     struct error err;
@@ -34,6 +37,7 @@ struct file_job {
     struct buffer content;
     struct entry *entries;
     size_t count;
+    bool skipped;
     json_t *listing;
 
     union {
@@ -51,11 +55,13 @@ int files_resolve(struct buffer *out, const char *path, struct error *err)
         path += strlen(SERVER_WORKSPACE);
     else if (*path == '/')
         return error_usage(err, "a path must be relative, or beneath " SERVER_WORKSPACE);
-    if (!utf8_valid(bytes_of(path)) || strlen(path) >= PATH_MAX / 2)
-        return error_usage(err, "a path must be UTF-8 and shorter than %d bytes", PATH_MAX / 2);
+    AUTO_BUFFER struct buffer raw = {0};
+    file_name_read(&raw, bytes_of(path));
+    if (!utf8_valid(bytes_of(path)) || raw.size >= MAX_PATH)
+        return error_usage(err, "a path must be UTF-8 and shorter than %d bytes", MAX_PATH);
     size_t depth = 0;
     buffer_add_text(out, "");
-    for (struct bytes rest = bytes_of(path), piece; bytes_split(&rest, '/', &piece);) {
+    for (struct bytes rest = buffer_view(&raw), piece; bytes_split(&rest, '/', &piece);) {
         if (piece.size == 0 || bytes_is(piece, "."))
             continue;
         if (bytes_is(piece, ".."))
@@ -66,6 +72,13 @@ int files_resolve(struct buffer *out, const char *path, struct error *err)
         buffer_printf(out, "%s%.*s", depth++ ? "/" : "", BYTES_ARG(piece));
     }
     return 0;
+}
+
+json_t *files_spell(struct bytes path)
+{
+    AUTO_BUFFER struct buffer spelled = {0};
+    file_name_spell(&spelled, path);
+    return tree_text(buffer_view(&spelled));
 }
 
 int files_explain(const char *path, struct error *err)
@@ -96,13 +109,13 @@ static struct file_job *file_job_new(struct gateway_session *session, const stru
     *task = (struct file_job){
         .session = session_retain(session),
         .token = token_retain((struct token *)token),
+        .place = workspace_place_of(session),
         .workspace = -1,
         .fd = -1,
         .context = context,
     };
-    if (files_resolve(&task->path, path, &task->err) == 0)
-        task->workspace = session_open_workspace(session, &task->err);
-    task->failed = task->workspace < 0;
+    task->failed =
+        files_resolve(&task->path, path, &task->err) < 0 || session_check(session, &task->err) < 0;
     return task;
 }
 
@@ -111,17 +124,29 @@ static void file_job_free(struct file_job **variable)
     AUTO_FREE struct file_job *task = TAKE(*variable);
     session_release(&task->session);
     token_release(&task->token);
-    close_fd(&task->workspace);
+    free(task->place.tenant_folder);
     close_fd(&task->fd);
     buffer_free(&task->path);
     buffer_free(&task->content);
     json_decref(task->listing);
 }
 
+static void work_in_workspace(void *job)
+{
+    struct file_job *task = job;
+    task->workspace = workspace_place_open(&task->place, &task->err);
+    task->failed = task->workspace < 0;
+    if (!task->failed)
+        task->work(task);
+    close_fd(&task->workspace);
+}
+
 /* Even a refusal goes round by a worker, so that every callback comes from the loop. */
 static void file_job_run(struct file_job *task, job_step *work, job_step *done)
 {
-    job_queue_add(&task->session->tenant->share.short_jobs, task->failed ? NULL : work, done, task);
+    task->work = work;
+    job_queue_add(&task->session->tenant->share.short_jobs, task->failed ? NULL : work_in_workspace,
+                  done, task);
 }
 
 static void fail(struct file_job *task)
@@ -136,10 +161,18 @@ static const struct error *conclude(struct file_job *task, const char *event, js
         json_decref(details);
         return &task->err;
     }
-    json_object_set_new(details, "path", tree_text(buffer_view(&task->path)));
+    json_object_set_new(details, "path", files_spell(buffer_view(&task->path)));
     audit_write(task->session->gateway->audit, event, task->token, &task->session->record, details);
     session_touch(task->session);
     return NULL;
+}
+
+static bool can_be_named(const char *path)
+{
+    size_t depth = 1;
+    for (const char *c = path; *c; c++)
+        depth += *c == '/';
+    return depth <= MAX_DEPTH && strlen(path) < MAX_PATH;
 }
 
 static bool collect(void *context, const char *path, const struct stat *status)
@@ -147,8 +180,11 @@ static bool collect(void *context, const char *path, const struct stat *status)
     struct file_job *task = context;
     if (task->path.size == 0 && path_within(path, PACKAGES_FOLDER))
         return true;
-    *APPEND(task->entries, task->count) = (struct entry){
-        xasprintf("%s%s%s", task->path.data, task->path.size ? "/" : "", path), *status};
+    AUTO_FREE char *whole = xasprintf("%s%s%s", task->path.data, task->path.size ? "/" : "", path);
+    if (can_be_named(whole))
+        *APPEND(task->entries, task->count) = (struct entry){TAKE(whole), *status};
+    else
+        task->skipped = true;
     return task->count <= FILES_MAX_LISTED;
 }
 
@@ -163,7 +199,7 @@ static json_t *describe(const struct entry *entry)
     bool regular = S_ISREG(status->st_mode);
     const char *other = S_ISDIR(status->st_mode) ? "folder" : "other";
     double modified = (double)status->st_mtim.tv_sec + (double)status->st_mtim.tv_nsec / 1e9;
-    return json_pack("{so ss sI ss}", "path", tree_text(bytes_of(entry->path)), "type",
+    return json_pack("{so ss sI ss}", "path", files_spell(bytes_of(entry->path)), "type",
                      regular ? "file" : other, "size", (json_int_t)(regular ? status->st_size : 0),
                      "modified", timestamp_of(modified).text);
 }
@@ -183,8 +219,8 @@ static void list(void *job)
         free(task->entries[i].path);
     }
     free(task->entries);
-    task->listing =
-        json_pack("{so sb}", "files", files, "truncated", task->count > FILES_MAX_LISTED);
+    task->listing = json_pack("{so sb}", "files", files, "truncated",
+                              task->skipped || task->count > FILES_MAX_LISTED);
 }
 
 static void on_listed(void *job)
@@ -287,6 +323,7 @@ static void remove_file(void *job)
 static void on_removed(void *job)
 {
     AUTO(file_job_free) struct file_job *task = job;
+    uploads_measure_again(task->session);
     task->removed(task->context, conclude(task, "file_deleted", json_object()));
 }
 

@@ -41,6 +41,9 @@ void files_remove(struct gateway_session *session, const struct token *token, co
 /* Appends the path in its plain relative form, or says why it names nothing in a workspace. */
 int files_resolve(struct buffer *out, const char *path, struct error *err);
 
+/* A path from files_resolve, or from the disk, as a client must spell it: see base/file_name.h. */
+json_t *files_spell(struct bytes path);
+
 /* Rewords a failure on that path for a client, and gives it the number that request_fail wants. */
 int files_explain(const char *path, struct error *err);
 

@@ -1,6 +1,7 @@
 #include "kernelhost/gateway/sessions/pending_calls.h"
 
 #include "base/json_view.h"
+#include "kernelhost/gateway/sessions/internal.h"
 #include "protocol/link.h"
 
 /* Past these, only an interrupt or a question to the supervisor itself is still let through. */
@@ -25,9 +26,9 @@ void calls_tell(struct gateway_session *session, const char *type, struct bytes 
 
 static void place(struct gateway_session *session, struct call *call)
 {
-    TAILQ_INSERT_TAIL(&session->calls, call, next);
-    session->call_count++;
-    session->call_size += call->request->size;
+    TAILQ_INSERT_TAIL(&session->calls.list, call, next);
+    session->calls.count++;
+    session->calls.size += call->request->size;
     link_send(session->link, call->request);
 }
 
@@ -47,8 +48,8 @@ static void call_free(struct call *call)
 static bool is_crowded(const struct gateway_session *session, const struct message *request)
 {
     if (request->channel != CHANNEL_SHELL)
-        return session->call_count >= MAX_CALLS + URGENT_CALLS;
-    return session->call_count >= MAX_CALLS || session->call_size >= MAX_WAITING;
+        return session->calls.count >= MAX_CALLS + URGENT_CALLS;
+    return session->calls.count >= MAX_CALLS || session->calls.size >= MAX_WAITING;
 }
 
 int session_send(struct gateway_session *session, struct message *request, session_listener *hear,
@@ -58,7 +59,7 @@ int session_send(struct gateway_session *session, struct message *request, sessi
         return error_because(err, EAGAIN,
                              "%zu requests are already waiting for this session; "
                              "let them finish, or interrupt it",
-                             session->call_count);
+                             session->calls.count);
     if (session_wake(session, err) < 0)
         return -1;
     struct call *call = call_new(request, hear, context);
@@ -70,7 +71,7 @@ int session_send(struct gateway_session *session, struct message *request, sessi
 void calls_deliver(struct gateway_session *session, struct message *message)
 {
     struct call *call;
-    TAILQ_FOREACH (call, &session->calls, next)
+    TAILQ_FOREACH (call, &session->calls.list, next)
         if (bytes_equal(call->request->id, message->parent_id))
             break;
     if (!call)
@@ -78,17 +79,17 @@ void calls_deliver(struct gateway_session *session, struct message *message)
     call->may_repeat = false;
     if (!call->hear(call->context, message))
         return;
-    TAILQ_REMOVE(&session->calls, call, next);
-    session->call_count--;
-    session->call_size -= call->request->size;
+    TAILQ_REMOVE(&session->calls.list, call, next);
+    session->calls.count--;
+    session->calls.size -= call->request->size;
     call_free(call);
 }
 
 void calls_settle(struct gateway_session *session, bool repeat)
 {
     TAILQ_HEAD(, call) left = TAILQ_HEAD_INITIALIZER(left);
-    TAILQ_CONCAT(&left, &session->calls, next);
-    session->call_count = session->call_size = 0;
+    TAILQ_CONCAT(&left, &session->calls.list, next);
+    session->calls.count = session->calls.size = 0;
     for (struct call *call = TAILQ_FIRST(&left), *following; call; call = following) {
         following = TAILQ_NEXT(call, next);
         /* A request that got no word back crossed with an expiry: the next supervisor gets it. */
@@ -123,7 +124,10 @@ static bool hear_reply(void *context, struct message *message)
     bool ok = message && scan_equals(message_field(message, "status"), "ok");
     if (!ok) {
         AUTO_FREE char *reason = message ? scan_dup(message_field(message, "evalue")) : NULL;
-        error_because(&err, EEXIST, "%s", reason ? reason : "the session ended before it answered");
+        error_because(&err, EEXIST, "%s",
+                      reason ? reason
+                             : "the session ended before it answered: it was stopped or killed, "
+                               "or had ceased to respond");
     } else if (message_is(message, "describe_reply")) {
         session_take_description(question->session, message);
     }
@@ -146,6 +150,12 @@ int session_ask(struct gateway_session *session, enum channel channel, const cha
 {
     AUTO_MESSAGE struct message *request =
         message_make(channel, type, GATEWAY_SESSION, NULL, content);
+    return session_ask_with(session, request, answer, context, err);
+}
+
+int session_ask_with(struct gateway_session *session, struct message *request,
+                     session_answer *answer, void *context, struct error *err)
+{
     struct question *question = question_new(session, answer, context);
     if (session_send(session, request, hear_reply, question, err) == 0)
         return 0;
@@ -155,7 +165,7 @@ int session_ask(struct gateway_session *session, enum channel channel, const cha
 
 bool session_describe(struct gateway_session *session, session_answer *answer, void *context)
 {
-    if (!session->link || session->call_count >= MAX_CALLS)
+    if (!session->link || session->calls.count >= MAX_CALLS)
         return false;
     AUTO_MESSAGE struct message *request =
         message_make(CHANNEL_HOST, "describe", GATEWAY_SESSION, NULL, BYTES("{}"));

@@ -1,5 +1,4 @@
-/* Between session.c, which keeps a session's link, and pending_calls.c, which waits for answers on
- * it. */
+/* Between session.c, which keeps a session's link, and pending_calls.c, which waits on it. */
 #pragma once
 
 #include "kernelhost/gateway/sessions/session.h"

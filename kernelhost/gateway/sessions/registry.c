@@ -1,19 +1,19 @@
 #include "kernelhost/gateway/sessions/registry.h"
 
+#include <math.h>
 #include <search.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/log.h"
 #include "base/timer.h"
-#include "kernelhost/gateway/access/tenant.h"
+#include "kernelhost/gateway/sessions/internal.h"
 #include "kernelhost/gateway/sessions/warm_pool.h"
-#include "kernelhost/session/folder.h"
 #include "kernelhost/state/audit.h"
-#include "kernelhost/state/directory.h"
 
 #define MAX_KEPT 100000 /* of one tenant's sessions, running or ended */
 #define MAX_SWEEP_INTERVAL 3600.0
+#define MAX_SWEPT 64     /* on one turn of the loop */
+#define STORED_TICKS 1e5 /* a second; a record keeps its time no more finely */
 
 struct registry {
     struct gateway *gateway;
@@ -35,11 +35,25 @@ static int compare_names(const void *a, const void *b)
     return order ? order : strcmp(first->name, second->name);
 }
 
-static int compare_ages(const void *a, const void *b)
+static struct registry_cursor cursor_of(const struct gateway_session *session)
 {
-    double first = (*(struct gateway_session *const *)a)->record.created;
-    double second = (*(struct gateway_session *const *)b)->record.created;
-    return (first > second) - (first < second);
+    return (struct registry_cursor){session->record.created, session->record.id};
+}
+
+/* How many of the tenant's sessions are at the cursor or before it. */
+static size_t count_up_to(const struct tenant *tenant, struct registry_cursor cursor)
+{
+    size_t low = 0, high = tenant->session_count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        const struct record *record = &tenant->sessions[middle]->record;
+        if (record->created == cursor.created ? strcmp(record->id.text, cursor.id.text) <= 0
+                                              : record->created < cursor.created)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
 }
 
 /* Takes the reference. */
@@ -50,8 +64,12 @@ static void enter(struct registry *registry, struct gateway_session *session)
         !tsearch(session, &registry->by_name, compare_names))
         abort();
     session->tenant = tenant;
-    TAILQ_INSERT_TAIL(&tenant->sessions, session, peers);
-    tenant->session_count++;
+    size_t place = count_up_to(tenant, cursor_of(session));
+    *APPEND(tenant->sessions, tenant->session_count) = NULL;
+    memmove(&tenant->sessions[place + 1], &tenant->sessions[place],
+            (tenant->session_count - 1 - place) * sizeof(struct gateway_session *));
+    tenant->sessions[place] = session;
+    session_weigh(session);
 }
 
 static struct gateway_session *leave(struct gateway_session *session)
@@ -59,8 +77,11 @@ static struct gateway_session *leave(struct gateway_session *session)
     struct registry *registry = session->gateway->registry;
     tdelete(session, &registry->by_id, compare_ids);
     tdelete(session, &registry->by_name, compare_names);
-    TAILQ_REMOVE(&session->tenant->sessions, session, peers);
-    session->tenant->session_count--;
+    struct tenant *tenant = session->tenant;
+    size_t next = count_up_to(tenant, cursor_of(session));
+    memmove(&tenant->sessions[next - 1], &tenant->sessions[next],
+            (tenant->session_count-- - next) * sizeof(struct gateway_session *));
+    executions_forget(session);
     return session;
 }
 
@@ -82,47 +103,53 @@ static struct gateway_session *registry_find_id(struct gateway *gateway, const c
     return found ? *found : NULL;
 }
 
-static bool may_use(const struct token *token, const struct gateway_session *session)
+bool registry_may_use(const struct token *token, const struct gateway_session *session)
 {
     return session && same(session->record.tenant, token->tenant) &&
-           token_allows(token, session->record.profile);
+           token_allows(token, session->record.profile) &&
+           (!token->parent || same(token->session.text, session->record.id.text));
 }
 
 struct gateway_session *registry_find(struct gateway *gateway, const struct token *token,
                                       const char *name)
 {
     struct gateway_session *session = registry_find_id(gateway, name);
-    if (!may_use(token, session))
+    if (!registry_may_use(token, session))
         session = by_name(gateway->registry, token->tenant, name);
-    return may_use(token, session) ? session : NULL;
+    return registry_may_use(token, session) ? session : NULL;
+}
+
+struct gateway_session *registry_after(const struct tenant *tenant, struct registry_cursor cursor)
+{
+    size_t place = count_up_to(tenant, cursor);
+    return place < tenant->session_count ? tenant->sessions[place] : NULL;
 }
 
 struct gateway_session *registry_next(struct gateway *gateway, const struct token *token,
                                       struct gateway_session *previous)
 {
-    struct gateway_session *session =
-        previous ? TAILQ_NEXT(previous, peers)
-                 : TAILQ_FIRST(&tenants_get(gateway->tenants, token->tenant)->sessions);
-    while (session && !may_use(token, session))
-        session = TAILQ_NEXT(session, peers);
-    return session;
+    const struct tenant *tenant = tenants_get(gateway->tenants, token->tenant);
+    for (size_t i = previous ? count_up_to(tenant, cursor_of(previous)) : 0;
+         i < tenant->session_count; i++)
+        if (registry_may_use(token, tenant->sessions[i]))
+            return tenant->sessions[i];
+    return NULL;
 }
 
 void registry_each(struct gateway *gateway, void (*visit)(struct gateway_session *session))
 {
     for (struct tenant *tenant = STAILQ_FIRST(&gateway->tenants->all); tenant;
          tenant = STAILQ_NEXT(tenant, next))
-        for (struct gateway_session *session = TAILQ_FIRST(&tenant->sessions), *following; session;
-             session = following) {
-            following = TAILQ_NEXT(session, peers);
-            visit(session);
-        }
+        for (size_t i = tenant->session_count; i > 0; i--)
+            visit(tenant->sessions[i - 1]);
 }
 
 static int admit(struct gateway *gateway, const struct token *token, const char *name,
                  const struct record *record, struct error *err)
 {
     const struct tenant *tenant = tenants_get(gateway->tenants, token->tenant);
+    if (token->parent)
+        return error_because(err, ENOENT, "this token is for another session, or one that is gone");
     if (name && !name_allowed(name))
         return error_usage(err, "a session's name is " NAME_RULE);
     if (name &&
@@ -132,6 +159,8 @@ static int admit(struct gateway *gateway, const struct token *token, const char 
         return error_because(err, ESHUTDOWN, "the server is stopping; try again shortly");
     if (tenant->session_count >= MAX_KEPT)
         return error_because(err, EAGAIN, "this tenant keeps %d sessions; delete some", MAX_KEPT);
+    if (records_have_room(tenant, err) < 0)
+        return -1;
     return tenant_has_room(tenant, record->limits.quota.memory, err);
 }
 
@@ -144,12 +173,22 @@ static struct gateway_session *start(struct gateway *gateway,
     bool usual = limits_equal(&record->limits, &whole) &&
                  record->datasets.count == resolved->profile->dataset_count;
     struct gateway_session *session = usual ? warm_pool_take(gateway->stock, resolved) : NULL;
-    if (session)
+    if (session) {
+        record->id = session->record.id;
+        record_free(&session->record);
+        session->record = *record;
+        *record = (struct record){0};
         return session;
+    }
     session = session_new(gateway, record);
     if (session_launch(session, err) < 0)
         session_erase(TAKE(session), NULL, NULL);
     return session;
+}
+
+static void on_never_saved(struct gateway_session *session)
+{
+    registry_delete(session, NULL, NULL, NULL);
 }
 
 struct gateway_session *registry_create(struct gateway *gateway, const struct token *token,
@@ -160,18 +199,16 @@ struct gateway_session *registry_create(struct gateway *gateway, const struct to
         create_options_resolve(gateway, token, options, &wanted, err);
     if (!resolved || admit(gateway, token, options->name, &wanted, err) < 0)
         return NULL;
+    wanted.tenant = xstrdup(token->tenant);
     struct gateway_session *session = start(gateway, resolved, &wanted, err);
     if (!session)
         return NULL;
     struct record *record = &session->record;
     record->name = xstrdup(options->name ? options->name : record->id.text);
-    record->tenant = xstrdup(token->tenant);
-    record->created = session->last_activity = clock_wall();
-    if (record_write(gateway->state->sessions, record, err) < 0) {
-        session_erase(session, NULL, NULL);
-        return NULL;
-    }
+    session->last_activity = clock_wall();
+    record->created = round(session->last_activity * STORED_TICKS) / STORED_TICKS;
     enter(gateway->registry, session);
+    session_save(session, on_never_saved);
     session_claim(session, json_object_size(options->env) ? options->env : NULL);
     session->tenant->counters.sessions_created++;
     audit_write(gateway->audit, "session_created", token, record,
@@ -195,56 +232,58 @@ void registry_delete(struct gateway_session *session, const struct token *token,
     session_erase(leave(session), done, context);
 }
 
-static void expire(struct gateway_session *session)
+static bool has_expired(const struct gateway_session *session, double now)
 {
-    double retain = session->gateway->settings->retain;
-    if (session->link || session->arriving || clock_wall() - session->last_activity < retain)
-        return;
-    audit_write(session->gateway->audit, "session_expired", NULL, &session->record, NULL);
-    session_erase(leave(session), NULL, NULL);
+    return now - session->last_activity >= session->gateway->settings->retain && !session->link &&
+           !session->arrivals.arriving && !session->record.damage;
 }
 
-static void on_sweep(UNUSED int fd, UNUSED short what, void *gateway)
+static void on_sweep(UNUSED int fd, UNUSED short what, void *argument)
 {
-    registry_each(gateway, expire);
-}
-
-/* NULL for a folder that is not, or is no longer, somebody's session. */
-static struct gateway_session *recover(struct gateway *gateway, const char *id)
-{
-    int sessions = gateway->state->sessions;
-    struct record record = {0};
-    struct error err = {0};
-    if (record_read(sessions, id, &record, &err) < 0 && err.number != ENOENT) {
-        log_warning(id, "%s; its folder is left as it is", err.text);
-        record_free(&record);
-        return NULL;
+    struct gateway *gateway = argument;
+    double now = clock_wall();
+    size_t swept = 0;
+    for (struct tenant *tenant = STAILQ_FIRST(&gateway->tenants->all); tenant;
+         tenant = STAILQ_NEXT(tenant, next)) {
+        for (size_t i = 0; i < tenant->session_count && swept < MAX_SWEPT;) {
+            struct gateway_session *session = tenant->sessions[i];
+            if (!has_expired(session, now)) {
+                i++;
+                continue;
+            }
+            audit_write(gateway->audit, "session_expired", NULL, &session->record, NULL);
+            session_erase(leave(session), NULL, NULL);
+            swept++;
+        }
     }
-    memcpy(record.id.text, id, sizeof record.id.text);
-    struct gateway_session *session = session_new(gateway, &record);
-    int socket = session_connect(sessions, id, &err);
-    if (socket >= 0)
-        session_adopt(session, socket);
-    if (session->record.name)
-        session->last_activity = record_last_used(sessions, &session->record);
-    else
-        session_erase(TAKE(session), NULL, NULL);
-    return session;
+    timer_start(gateway->registry->sweep,
+                swept == MAX_SWEPT ? 0 : MIN(gateway->settings->retain / 4, MAX_SWEEP_INTERVAL));
+}
+
+/* As when a folder was put back from a backup. The older of the two is still reached by its id. */
+static void yield_name(struct registry *registry, struct gateway_session *session)
+{
+    log_warning(session->record.id.text,
+                "a newer session is also called \"%s\"; this one goes by its id",
+                session->record.name);
+    tdelete(session, &registry->by_name, compare_names);
+    free(session->record.name);
+    session->record.name = xstrdup(session->record.id.text);
+    if (!tsearch(session, &registry->by_name, compare_names))
+        abort();
 }
 
 static int recover_all(struct registry *registry, struct error *err)
 {
-    AUTO_STRINGS struct strings ids = {0};
-    if (file_list(registry->gateway->state->sessions, ".", &ids, err) < 0)
+    AUTO_FREE struct gateway_session **found = NULL;
+    size_t count, running = 0;
+    if (sessions_recover(registry->gateway, &found, &count, err) < 0)
         return -1;
-    AUTO_FREE struct gateway_session **found =
-        xcalloc(ids.count + 1, sizeof(struct gateway_session *));
-    size_t count = 0, running = 0;
-    for (size_t i = 0; i < ids.count; i++)
-        if (uuid_valid(ids.items[i]) && (found[count] = recover(registry->gateway, ids.items[i])))
-            count++;
-    qsort(found, count, sizeof(struct gateway_session *), compare_ages);
     for (size_t i = 0; i < count; i++) {
+        const struct record *record = &found[i]->record;
+        struct gateway_session *namesake = by_name(registry, record->tenant, record->name);
+        if (namesake)
+            yield_name(registry, namesake);
         enter(registry, found[i]);
         if (found[i]->link) {
             session_claim(found[i], NULL);
@@ -262,16 +301,14 @@ struct registry *registry_open(struct gateway *gateway, struct error *err)
     struct registry *registry = xmalloc(sizeof *registry);
     *registry = (struct registry){
         .gateway = gateway,
-        .sweep = event_new(gateway->loop, -1, EV_PERSIST, on_sweep, gateway),
+        .sweep = evtimer_new(gateway->loop, on_sweep, gateway),
     };
     if (recover_all(registry, err) < 0) {
         registry_close(&registry);
         return NULL;
     }
-    if (gateway->settings->retain > 0) {
-        timer_start(registry->sweep, MIN(gateway->settings->retain / 4, MAX_SWEEP_INTERVAL));
+    if (gateway->settings->retain > 0)
         event_active(registry->sweep, EV_TIMEOUT, 0);
-    }
     return registry;
 }
 

@@ -30,13 +30,25 @@ struct gateway_session *registry_find(struct gateway *gateway, const struct toke
 struct gateway_session *registry_next(struct gateway *gateway, const struct token *token,
                                       struct gateway_session *previous);
 
+/* A place in that order, which holds even if the session that was there is deleted. */
+struct registry_cursor {
+    double created;
+    struct uuid id;
+};
+
+/* The tenant's first session past the cursor, whoever may use it. A zeroed cursor is the start. */
+struct gateway_session *registry_after(const struct tenant *tenant, struct registry_cursor cursor);
+bool registry_may_use(const struct token *token, const struct gateway_session *session);
+
 /* Each member is optional. */
 struct create_options {
     const char *name; /* else it is named by its id */
     const char *profile;
     const json_t *datasets; /* an array of the profile's names */
     const json_t *limits;   /* as limits_lower takes them */
-    const json_t *env; /* an object of strings; it is not stored, so it ends with the session */
+    const json_t *metadata; /* an object of strings */
+    const json_t *env;      /* likewise */
+    bool keep_env;          /* in the record; else it ends with the first supervisor */
 };
 
 /* EEXIST if the name is taken, EAGAIN if the tenant or the server is full. */
@@ -47,7 +59,7 @@ struct gateway_session *registry_create(struct gateway *gateway, const struct to
 struct gateway_session *registry_obtain(struct gateway *gateway, const struct token *token,
                                         const char *name, struct error *err);
 
-/* Whether creating it from this wish would have given the same session. */
+/* Whether creating it from these options would have given the same session. */
 bool registry_alike(const struct gateway_session *session, const struct token *token,
                     const struct create_options *options);
 
@@ -60,7 +72,7 @@ typedef void registry_done(void *context);
 void registry_delete(struct gateway_session *session, const struct token *token,
                      registry_done *done, void *context);
 
-/* Fills in the record that a wish would get, as record_for does, and returns its profile. */
+/* Fills in the record that the options would give, as record_for does, and returns its profile. */
 const struct resolved_profile *create_options_resolve(const struct gateway *gateway,
                                                       const struct token *token,
                                                       const struct create_options *options,
@@ -68,3 +80,7 @@ const struct resolved_profile *create_options_resolve(const struct gateway *gate
 
 /* Whether `env`, which may be NULL, can be a session's or a cell's variables. */
 int create_options_check_env(const json_t *env, struct error *err);
+
+/* The same, and whether that profile lets a client set any. */
+int create_options_admit_env(const struct resolved_profile *resolved, const json_t *env,
+                             struct error *err);

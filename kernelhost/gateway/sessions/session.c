@@ -1,13 +1,10 @@
 #include "kernelhost/gateway/sessions/session.h"
 
-#include <fcntl.h>
-
 #include "base/clock.h"
 #include "base/digest.h"
 #include "base/json_view.h"
 #include "base/log.h"
-#include "base/units.h"
-#include "kernelhost/gateway/access/tenant.h"
+#include "kernelhost/gateway/sessions/internal.h"
 #include "kernelhost/gateway/sessions/pending_calls.h"
 #include "kernelhost/privileged/launcher.h"
 #include "kernelhost/state/audit.h"
@@ -32,7 +29,7 @@ struct gateway_session *session_new(struct gateway *gateway, struct record *reco
         .record = *record,
         .last_activity = clock_wall(),
         .references = 1,
-        .calls = TAILQ_HEAD_INITIALIZER(session->calls),
+        .calls.list = TAILQ_HEAD_INITIALIZER(session->calls.list),
     };
     for (size_t i = 0; i < gateway->profile_count && record->profile; i++)
         if (same(gateway->profiles[i]->profile->name, record->profile))
@@ -53,6 +50,7 @@ void session_release(struct gateway_session **variable)
     if (!session || --session->references)
         return;
     record_free(&session->record);
+    free(session->failure);
     free(session);
 }
 
@@ -90,6 +88,20 @@ static void update_state(struct gateway_session *session)
         session->changed(session, session->changed_context);
 }
 
+void session_watch(struct gateway_session *session, session_watcher *changed, void *context)
+{
+    session->changed = changed;
+    session->changed_context = context;
+}
+
+static void note_failure(struct gateway_session *session, struct bytes reason)
+{
+    free(session->failure);
+    session->failure = scan_dup(reason);
+    if (session->changed)
+        session->changed(session, session->changed_context);
+}
+
 static bool tells_of_cells(const struct message *message)
 {
     return scan_number(message_field(message, "running"), 0) > 0;
@@ -100,6 +112,9 @@ void session_take_description(struct gateway_session *session, const struct mess
     struct bytes state = message_field(reply, "state");
     free(session->description);
     session->description = bytes_dup(reply->parts[PART_CONTENT]);
+    usage_report(session, message_field(reply, "usage"));
+    if (!session->tenant && !session->failure && scan_equals(state, "dead"))
+        note_failure(session, BYTES("\"the log has the reason\""));
     session->ready = !scan_equals(state, "starting") && !scan_equals(state, "dead");
     session->running = tells_of_cells(reply);
     update_state(session);
@@ -133,14 +148,20 @@ static void take_notice(struct gateway_session *session, const struct message *n
     struct error err;
     if (message_is(notice, "cell_started")) {
         session->running = true;
+        usage_begin_cell(session);
         session->last_activity = clock_wall();
     } else if (message_is(notice, "cell_ended")) {
         session->running = tells_of_cells(notice);
         session->last_activity = clock_wall();
         account_for_cell(session, content);
+        usage_end_cell(session, content);
+        uploads_measure_again(session);
     } else if (message_is(notice, "kernel_started")) {
         session->ready = true;
     } else if (message_is(notice, "kernel_ended")) {
+        usage_report(session, message_field(notice, "usage"));
+        if (!session->tenant && !session->ready)
+            note_failure(session, message_field(notice, "reason"));
         session->ready = false;
         audit(session, "kernel_ended", tree_parse(content, &err));
     } else if (message_is(notice, "egress") &&
@@ -192,7 +213,7 @@ static void on_closed(void *owner, const struct error *err)
     if (session->tenant && !session->deleted) {
         audit(session, "session_ended", NULL);
         session->last_activity = clock_wall();
-        record_mark_used(session->gateway->state->sessions, &session->record);
+        usage_settle(session);
     }
     session_drop_link(session);
 }
@@ -271,10 +292,22 @@ void session_claim(struct gateway_session *session, const json_t *env)
     session->charged = true;
 }
 
-int session_wake(struct gateway_session *session, struct error *err)
+int session_check(const struct gateway_session *session, struct error *err)
 {
     if (session->deleted)
         return error_because(err, ENOENT, "the session was deleted");
+    if (session->record.damage)
+        return error_because(err, EUCLEAN,
+                             "this session's record is damaged (%s). Its files are kept: have the "
+                             "operator restore the record, or delete the session",
+                             session->record.damage);
+    return 0;
+}
+
+int session_wake(struct gateway_session *session, struct error *err)
+{
+    if (session_check(session, err) < 0)
+        return -1;
     if (session->link)
         return 0;
     if (session->gateway->stopping)
@@ -287,7 +320,7 @@ int session_wake(struct gateway_session *session, struct error *err)
     if (tenant_has_room(session->tenant, session->record.limits.quota.memory, err) < 0 ||
         session_launch(session, err) < 0)
         return -1;
-    session_claim(session, NULL);
+    session_claim(session, session->record.env);
     session->last_activity = clock_wall();
     audit(session, "session_resumed", NULL);
     return 0;
@@ -303,52 +336,8 @@ int session_open_socket(struct gateway_session *session, struct error *err)
     return socket;
 }
 
-void session_touch(struct gateway_session *session)
-{
-    session->last_activity = clock_wall();
-    if (session->link)
-        calls_tell(session, "touch", BYTES("{}"));
-    record_mark_used(session->gateway->state->sessions, &session->record);
-}
-
 void session_stop(struct gateway_session *session)
 {
     if (session->link)
         calls_tell(session, "stop", session->deleted ? BYTES("{\"now\":true}") : BYTES("{}"));
-}
-
-int session_note(struct gateway_session *session, const char *key, json_t *value, struct error *err)
-{
-    AUTO_JSON json_t *notes = json_copy(session->record.notes);
-    if (value)
-        json_object_set_new(notes, key, value);
-    else
-        json_object_del(notes, key);
-    if (session->deleted)
-        return error_because(err, ENOENT, "the session was deleted");
-    if (json_dumpb(notes, NULL, 0, JSON_COMPACT) > RECORD_MAX_NOTES)
-        return error_usage(err, "a session's metadata may be at most %s",
-                           size_text(RECORD_MAX_NOTES).text);
-    struct record changed = session->record;
-    changed.notes = notes;
-    if (record_write(session->gateway->state->sessions, &changed, err) < 0)
-        return -1;
-    json_decref(session->record.notes);
-    session->record.notes = TAKE(notes);
-    return 0;
-}
-
-int session_open_file(const struct gateway_session *session, const char *name, int flags,
-                      struct error *err)
-{
-    if (session->deleted)
-        return error_because(err, ENOENT, "the session was deleted");
-    AUTO_FREE char *path = xasprintf("%s/%s", session->record.id.text, name);
-    int fd = openat(session->gateway->state->sessions, path, flags | O_NOFOLLOW | O_CLOEXEC);
-    return fd < 0 ? error_system(err, "cannot open the session's %s", name) : fd;
-}
-
-int session_open_workspace(const struct gateway_session *session, struct error *err)
-{
-    return session_open_file(session, SESSION_WORKSPACE, O_RDONLY | O_DIRECTORY, err);
 }

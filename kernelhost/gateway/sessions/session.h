@@ -20,6 +20,30 @@ enum session_status {
     SESSION_BUSY,
 };
 
+struct gateway_session;
+
+/* Hears of each new state, and of a failure to start. */
+typedef void session_watcher(struct gateway_session *session, void *context);
+
+struct pending_calls {
+    TAILQ_HEAD(, call) list;
+    size_t count, size;
+};
+
+/* Seconds, of the supervisor that is running. */
+struct cpu_meter {
+    double seen, before_cell;
+    bool inherited; /* from an earlier gateway, which counted what it has used so far */
+};
+
+/* Bytes. */
+struct arrivals {
+    uint64_t arriving, arrived; /* of uploads under way, and of all that were completed */
+    uint64_t measured;          /* in the workspace, when so many had arrived: */
+    uint64_t arrived_by_then;
+    double trusted_until;
+};
+
 struct gateway_session {
     struct gateway *gateway;
     struct record record;
@@ -29,22 +53,28 @@ struct gateway_session {
     bool deleted;         /* only a retained session can be seen so */
     unsigned connections; /* kept by the dialects that hold sockets */
 
-    /* The rest is the core's own. */
     struct tenant *tenant; /* NULL while in stock */
+
+    /* Each of the rest is written only by the file that is named. */
+
+    /* session.c */
     unsigned references;
     struct link *link;
     bool charged, ready;
     bool running;      /* a cell */
     char *description; /* the supervisor's last describe_reply, or NULL */
-    void (*changed)(struct gateway_session *session,
-                    void *context); /* optional: hears of each new state */
+    char *failure;     /* why its kernel did not start, or NULL */
+    session_watcher *changed;
     void *changed_context;
-    TAILQ_HEAD(, call) calls;
-    size_t call_count, call_size;
     struct rate_limit egress;
-    uint64_t arriving, arrived; /* bytes of uploads under way, and of all that were completed */
-    TAILQ_ENTRY(gateway_session) peers; /* of one tenant, or of one shelf in the stock */
     LIST_ENTRY(gateway_session) linked;
+
+    struct pending_calls calls;              /* pending_calls.c */
+    struct cpu_meter cpu;                    /* usage.c */
+    struct arrivals arrivals;                /* upload.c */
+    size_t record_weight;                    /* storage.c */
+    LIST_HEAD(, named_execution) executions; /* named_execution.c */
+    TAILQ_ENTRY(gateway_session) stocked;    /* warm_pool.c */
 };
 
 struct gateway_session *session_retain(struct gateway_session *session);
@@ -86,17 +116,27 @@ typedef void session_answer(void *context, const struct message *reply, const st
 int session_ask(struct gateway_session *session, enum channel channel, const char *type,
                 struct bytes content, session_answer *answer, void *context, struct error *err);
 
+/* The same for a request that is already made. */
+int session_ask_with(struct gateway_session *session, struct message *request,
+                     session_answer *answer, void *context, struct error *err);
+
 /* Counts as activity. Neither this nor what follows wakes the session. */
 void session_touch(struct gateway_session *session);
 
 /* Ends the session and keeps its files. */
 void session_stop(struct gateway_session *session);
 
-/* Stores a dialect's own small value in record.notes under `key`. Takes it; NULL removes it. */
+/*
+ * Stores a dialect's own small value in record.notes under `key`. Takes it; NULL removes it. The
+ * reply to the request that is being handled waits for the disk, and fails if the disk does.
+ */
 int session_note(struct gateway_session *session, const char *key, json_t *value,
                  struct error *err);
 
-/* A descriptor for one of the names in kernelhost/privileged/launcher.h, or for "." */
+/* Fails for a session that was deleted (ENOENT), or whose record is damaged (EUCLEAN). */
+int session_check(const struct gateway_session *session, struct error *err);
+
+/* A descriptor for one of the names in kernelhost/session/folder.h, or for "." */
 int session_open_file(const struct gateway_session *session, const char *name, int flags,
                       struct error *err);
 int session_open_workspace(const struct gateway_session *session, struct error *err);
@@ -105,26 +145,3 @@ int session_open_workspace(const struct gateway_session *session, struct error *
 int session_grant_zeromq(struct gateway_session *session, const struct token *token,
                          session_answer *answer, void *context, struct error *err);
 void session_review_grants(struct gateway_session *session);
-
-/* For the registry and the stock. */
-
-/* Takes the record's contents. */
-struct gateway_session *session_new(struct gateway *gateway, struct record *record);
-
-/* Orders a supervisor, or takes a socket to one that is running. */
-int session_launch(struct gateway_session *session, struct error *err);
-void session_adopt(struct gateway_session *session, int socket);
-
-/* Charges a running session to its tenant, and tells the supervisor whose it is. */
-void session_claim(struct gateway_session *session, const json_t *env);
-
-/* Closes the link as if the supervisor had. */
-void session_drop_link(struct gateway_session *session);
-
-/* Refreshes `description`. False if the session is not running, and then `answer` is not called. */
-bool session_describe(struct gateway_session *session, session_answer *answer, void *context);
-
-/*
- * Takes a reference, ends the session, removes its folder and then calls `done`, which may be NULL.
- */
-void session_erase(struct gateway_session *session, void (*done)(void *context), void *context);

@@ -1,6 +1,7 @@
 #include "kernelhost/gateway/sessions/status_poll.h"
 
 #include "base/timer.h"
+#include "kernelhost/gateway/sessions/internal.h"
 
 #define TIMEOUT 2.0
 
@@ -20,8 +21,7 @@ static void on_over(UNUSED int fd, UNUSED short what, void *argument)
         free(poll);
 }
 
-static void on_answer(void *context, UNUSED const struct message *reply,
-                      UNUSED const struct error *err)
+static void count_answer(void *context)
 {
     struct status_poll *poll = context;
     if (--poll->waiting)
@@ -30,6 +30,12 @@ static void on_answer(void *context, UNUSED const struct message *reply,
         on_over(-1, 0, poll);
     else
         free(poll);
+}
+
+static void on_described(void *poll, UNUSED const struct message *reply,
+                         UNUSED const struct error *err)
+{
+    count_answer(poll);
 }
 
 struct status_poll *status_poll_new(struct gateway *gateway, void (*done)(void *context),
@@ -43,6 +49,8 @@ struct status_poll *status_poll_new(struct gateway *gateway, void (*done)(void *
 
 void status_poll_add(struct status_poll *poll, struct gateway_session *session)
 {
-    if (session_describe(session, on_answer, poll) && poll->waiting++ == 0)
+    if (poll->waiting == 0)
         timer_start(poll->over, TIMEOUT);
+    poll->waiting += 1 + session_describe(session, on_described, poll);
+    usage_measure(session, count_answer, poll);
 }

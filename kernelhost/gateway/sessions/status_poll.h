@@ -1,4 +1,4 @@
-/* Asks many supervisors to describe themselves, without letting a stuck one hold up the answer. */
+/* Refreshes many sessions' status and usage, without letting a stuck one hold up the answer. */
 #pragma once
 
 #include "kernelhost/gateway/sessions/session.h"
@@ -9,5 +9,5 @@ struct status_poll;
 struct status_poll *status_poll_new(struct gateway *gateway, void (*done)(void *context),
                                     void *context);
 
-/* Only on the turn of the loop that made the survey. */
+/* Only on the turn of the loop that made the poll. */
 void status_poll_add(struct status_poll *poll, struct gateway_session *session);

@@ -17,3 +17,6 @@ struct gateway_session *warm_pool_take(struct warm_pool *stock,
                                        const struct resolved_profile *resolved);
 
 size_t warm_pool_ready(const struct warm_pool *stock);
+
+/* Why the default profile's last session did not start, or NULL. Asking has it tried again. */
+const char *warm_pool_failure(struct warm_pool *stock);

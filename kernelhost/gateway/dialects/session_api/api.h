@@ -13,14 +13,20 @@ struct gateway_session *api_obtain(struct request *request);
 /* The JSON body, which may have no members but `known`. That list ends in NULL. */
 json_t *api_body(struct request *request, const char *const *known);
 
-/* sessions.c */
+/* listing.c */
 void api_list_sessions(struct request *request);
+void api_list_names(struct request *request);
+
+/* sessions.c */
+json_t *api_describe(const struct gateway_session *session);
+void api_create_token(struct request *request);
 void api_put_session(struct request *request);
 void api_get_session(struct request *request);
 void api_delete_session(struct request *request);
 
 /* cells.c */
 void api_execute(struct request *request);
+void api_find_execution(struct request *request); /* to describe, follow or cancel it */
 void api_approve(struct request *request);
 
 /* control.c */
@@ -43,7 +49,19 @@ void api_get_receipt(struct request *request);
 /* server.c */
 void api_list_profiles(struct request *request);
 void api_get_profile(struct request *request);
-void api_get_health(struct request *request);
-void api_get_metrics(struct request *request);
-void api_list_names(struct request *request);
 void api_get_openapi(struct request *request);
+
+/* health.c */
+struct readiness {
+    const char *reason; /* why no session can start, as a refusal's, or NULL */
+    struct error why;
+    uint64_t free_disk;
+};
+
+typedef void readiness_known(struct request *request, const struct readiness *readiness);
+void api_check_readiness(struct request *request, readiness_known *known);
+void api_get_health(struct request *request);
+void api_get_readiness(struct request *request);
+
+/* metrics.c */
+void api_get_metrics(struct request *request);

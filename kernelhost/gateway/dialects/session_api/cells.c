@@ -1,100 +1,8 @@
+/* Routes that run a cell, and that come back for one. */
 #include "base/json_view.h"
-#include "base/timer.h"
 #include "kernelhost/gateway/dialects/session_api/api.h"
-#include "kernelhost/gateway/sessions/cell_result.h"
-#include "kernelhost/gateway/sessions/execute.h"
+#include "kernelhost/gateway/dialects/session_api/waiter.h"
 #include "kernelhost/state/audit.h"
-
-#define EVENT_STREAM "text/event-stream"
-#define KEEP_ALIVE 15.0 /* so that a proxy does not take a quiet cell for a dead stream */
-
-struct event_stream {
-    struct request *request;
-    struct event *quiet;
-    struct buffer unsent;
-    bool begun;
-};
-
-static void on_result(void *request, struct bytes result, const struct error *err)
-{
-    if (err)
-        request_fail(request, err);
-    else
-        request_reply(request, 200, "application/json", result);
-}
-
-/* The reply begins as late as it can, since until then it can still be a refusal. */
-static void flush(struct event_stream *stream)
-{
-    if (!stream->begun) {
-        request_add_header(stream->request, "X-Accel-Buffering", "no");
-        request_stream(stream->request, 200, EVENT_STREAM, SIZE_UNKNOWN);
-        stream->begun = true;
-    }
-    request_write(stream->request, buffer_view(&stream->unsent));
-    buffer_free(&stream->unsent);
-}
-
-static void add_event(struct event_stream *stream, const char *name, struct bytes data)
-{
-    buffer_printf(&stream->unsent, "event: %s\ndata: %.*s\n\n", name, BYTES_ARG(data));
-}
-
-static void on_quiet(UNUSED int fd, UNUSED short what, void *context)
-{
-    struct event_stream *stream = context;
-    buffer_add_text(&stream->unsent, ": running\n\n");
-    flush(stream);
-}
-
-static void on_output(void *context, const struct message *message)
-{
-    struct event_stream *stream = context;
-    bool may_be_refusal = message_is(message, "error") && !stream->begun && !stream->unsent.size;
-    AUTO_BUFFER struct buffer data = {0};
-    const char *name = result_write_event(&data, message);
-    add_event(stream, name, buffer_view(&data));
-    if (!may_be_refusal)
-        flush(stream);
-}
-
-static void on_last_event(void *context, struct bytes result, const struct error *err)
-{
-    AUTO_FREE struct event_stream *stream = context;
-    event_free(stream->quiet);
-    if (err && !stream->begun) {
-        buffer_free(&stream->unsent);
-        request_fail(stream->request, err);
-        return;
-    }
-    if (!err)
-        add_event(stream, "result", result);
-    flush(stream);
-    request_end(stream->request);
-}
-
-/* A client that leaves does not stop its cell: it may come back with the same idempotency key. */
-static void run(struct request *request, struct gateway_session *session,
-                const struct cell_order *order)
-{
-    static const struct execution_handlers WHOLE = {.done = on_result};
-    static const struct execution_handlers STREAMED = {.output = on_output, .done = on_last_event};
-    const char *accept = request_header(request, "Accept");
-    struct error err;
-    if (!accept || !strstr(accept, EVENT_STREAM)) {
-        if (!execution_start(session, order, &WHOLE, request, &err))
-            request_fail(request, &err);
-        return;
-    }
-    struct event_stream *stream = xmalloc(sizeof *stream);
-    *stream = (struct event_stream){
-        request, event_new(request->gateway->loop, -1, EV_PERSIST, on_quiet, stream)};
-    timer_start(stream->quiet, KEEP_ALIVE);
-    if (!execution_start(session, order, &STREAMED, stream, &err))
-        on_last_event(stream, NO_BYTES, &err);
-    else if (!order->key && !order->approval)
-        on_quiet(-1, 0, stream); /* nothing can refuse it now */
-}
 
 static const json_t *given(const json_t *body, const char *key)
 {
@@ -105,7 +13,7 @@ static const json_t *given(const json_t *body, const char *key)
 static int read_order(const json_t *body, struct cell_order *order, struct error *err)
 {
     const json_t *code = given(body, "code"), *timeout = given(body, "timeout");
-    const json_t *rich = given(body, "rich");
+    static const char *const SWITCHES[] = {"rich", "value", "wait", "create"};
     const char *on_error = given(body, "on_error") ? tree_string(body, "on_error", "") : "keep";
     if (!json_is_string(code))
         return error_usage(err, "the body needs \"code\", a string, as in {\"code\": \"1 + 1\"}");
@@ -114,29 +22,89 @@ static int read_order(const json_t *body, struct cell_order *order, struct error
         return error_usage(err, "\"timeout\" must be more than 0 seconds, as in 30 or \"2m\"");
     if (!same(on_error, "keep") && !same(on_error, "rollback"))
         return error_usage(err, "\"on_error\" must be \"keep\" or \"rollback\"");
-    if (rich && !json_is_boolean(rich))
-        return error_usage(err, "\"rich\" must be true or false");
+    for (size_t i = 0; i < COUNT_OF(SWITCHES); i++)
+        if (given(body, SWITCHES[i]) && !json_is_boolean(given(body, SWITCHES[i])))
+            return error_usage(err, "\"%s\" must be true or false", SWITCHES[i]);
     order->code = (struct bytes){json_string_value(code), json_string_length(code)};
     order->rollback = same(on_error, "rollback");
-    order->rich = json_is_true(rich);
-    return 0;
+    order->rich = json_is_true(given(body, "rich"));
+    order->value = json_is_true(given(body, "value"));
+    order->expect = given(body, "expect");
+    if (given(body, "id"))
+        order->id = tree_string(body, "id", "");
+    return cell_order_check(order, err);
+}
+
+static void run_named(struct request *request, struct gateway_session *session,
+                      const struct cell_order *order, bool wait)
+{
+    struct error err;
+    struct named_execution *execution = named_execution_start(session, order, &err);
+    if (!execution)
+        request_fail(request, &err);
+    else if (wait)
+        waiter_follow(request, execution, false);
+    else
+        request_reply_json(request, 202, json_pack("{ss}", "id", order->id));
 }
 
 void api_execute(struct request *request)
 {
     AUTO_JSON json_t *body =
-        api_body(request, (const char *[]){"code", "timeout", "on_error", "rich", NULL});
+        api_body(request, (const char *[]){"code", "timeout", "on_error", "rich", "id", "wait",
+                                           "create", "value", "expect", NULL});
     if (!body)
         return;
-    struct cell_order order = {.key = request_header(request, "Idempotency-Key")};
+    bool wait = !json_is_false(given(body, "wait"));
+    struct uuid made = wait ? (struct uuid){0} : uuid_new();
+    struct cell_order order = {.key = request_header(request, "Idempotency-Key"),
+                               .id = wait ? NULL : made.text};
     struct error err;
     if (read_order(body, &order, &err) < 0) {
         request_fail(request, &err);
         return;
     }
-    struct gateway_session *session = api_obtain(request);
+    struct gateway_session *session =
+        json_is_false(given(body, "create")) ? api_find(request) : api_obtain(request);
+    if (session && order.id)
+        run_named(request, session, &order, wait);
+    else if (session)
+        waiter_run(request, session, &order);
+}
+
+/* The result is a kernel's words, so it is not made into a tree. */
+static void describe(struct request *request, const struct named_execution *execution)
+{
+    AUTO_JSON json_t *head = json_pack("{ss ss}", "id", request->captures[1], "status",
+                                       named_execution_status(execution));
+    AUTO_BUFFER struct buffer text = {0};
+    struct buffer whole = {0};
+    tree_dump(&text, head);
+    scan_set(&whole, buffer_view(&text), "result", named_execution_result(execution));
+    request_reply_buffer(request, 200, "application/json", &whole);
+}
+
+static void on_found(void *context, struct named_execution *execution, const struct error *err)
+{
+    struct request *request = context;
+    if (err) {
+        request_fail(request, err);
+    } else if (same(request->method, "POST")) {
+        named_execution_cancel(execution);
+        request_reply_empty(request, 204);
+    } else if (waiter_wants_stream(request)) {
+        waiter_follow(request, execution, true);
+    } else {
+        describe(request, execution);
+    }
+}
+
+void api_find_execution(struct request *request)
+{
+    struct gateway_session *session = api_find(request);
     if (session)
-        run(request, session, &order);
+        named_execution_find(session, request->captures[1], request_abandoned(request), on_found,
+                             request);
 }
 
 static void on_declined(void *request, UNUSED const struct message *reply, const struct error *err)
@@ -149,10 +117,9 @@ static void on_declined(void *request, UNUSED const struct message *reply, const
 
 static void decline(struct request *request, struct gateway_session *session, const char *approval)
 {
+    AUTO_JSON json_t *answer = json_pack("{ss sb}", "approval", approval, "approve", false);
     AUTO_BUFFER struct buffer content = {0};
-    buffer_add_text(&content, "{\"approve\":false,\"approval\":");
-    scan_quote(&content, bytes_of(approval));
-    buffer_add_char(&content, '}');
+    tree_dump(&content, answer);
     struct error err;
     if (session_ask(session, CHANNEL_HOST, "approve", buffer_view(&content), on_declined, request,
                     &err) < 0)
@@ -173,13 +140,13 @@ void api_approve(struct request *request)
     } else if (!json_is_boolean(approve)) {
         request_refuse(request, 400, "invalid_request",
                        "the body needs \"approve\", true or false");
-    } else if (!session->link || !name_allowed(approval)) {
+    } else if (!session_is_running(session) || !name_allowed(approval)) {
         request_refuse(request, 404, "not_found", "no cell is waiting for that approval");
     } else {
         audit_write(request->gateway->audit, "approval", request->token, &session->record,
                     json_pack("{ss sO}", "approval", approval, "approve", approve));
         if (json_is_true(approve))
-            run(request, session, &(struct cell_order){.approval = approval});
+            waiter_run(request, session, &(struct cell_order){.approval = approval});
         else
             decline(request, session, approval);
     }

@@ -25,7 +25,7 @@ static void on_done(void *request, UNUSED const struct message *reply, const str
 void api_interrupt(struct request *request)
 {
     struct gateway_session *session = api_find(request);
-    if (session && !session->link)
+    if (session && !session_is_running(session))
         request_reply_empty(request, 204);
     else if (session)
         ask(request, session, CHANNEL_CONTROL, "interrupt_request", NULL, on_done);

@@ -14,6 +14,7 @@ struct series {
     struct buffer *out;
     const char *name;
     const struct tenant *tenant;
+    const struct gateway *gateway;
 };
 
 static void labelled(const struct series *series, const char *suffix, const char *label,
@@ -48,8 +49,13 @@ static void sessions(const struct series *series)
 {
     double counts[SESSION_BUSY + 1] = {0};
     const struct gateway_session *session;
-    TAILQ_FOREACH (session, &series->tenant->sessions, peers)
-        counts[session->state]++;
+    counts[SESSION_ENDED] = (double)series->tenant->session_count;
+    LIST_FOREACH (session, &series->gateway->linked, linked) {
+        if (session->tenant == series->tenant && !session->deleted) {
+            counts[SESSION_ENDED]--;
+            counts[session->state]++;
+        }
+    }
     for (enum session_status state = 0; state <= SESSION_BUSY; state++)
         labelled(series, "", "status",
                  session_status_name(&(struct gateway_session){.state = state}), counts[state]);
@@ -59,9 +65,10 @@ static void used(const struct series *series, const char *resource)
 {
     double sum = 0;
     const struct gateway_session *session;
-    TAILQ_FOREACH (session, &series->tenant->sessions, peers)
-        sum +=
-            scan_number(scan_get(scan_get(bytes_of(session->description), "usage"), resource), 0);
+    LIST_FOREACH (session, &series->gateway->linked, linked)
+        if (session->tenant == series->tenant)
+            sum += scan_number(
+                scan_get(scan_get(bytes_of(session->description), "usage"), resource), 0);
     sample(series, sum);
 }
 
@@ -131,7 +138,8 @@ static const struct family {
     {"disk_bytes", "gauge", disk_used, "Disk space that running sessions use."},
     {"executions_total", "counter", executions, "Cells by outcome, from every kind of client."},
     {"execution_seconds", "histogram", execution_seconds, "Wall time of cells."},
-    {"execution_cpu_seconds_total", "counter", cpu_seconds, "CPU time of cells."},
+    {"execution_cpu_seconds_total", "counter", cpu_seconds,
+     "CPU time of sessions, between cells too."},
     {"file_bytes_total", "counter", file_bytes, "Bytes of files transferred."},
     {"http_requests_total", "counter", requests, "Requests by class of status."},
     {"http_request_seconds", "histogram", request_seconds, "Time until a reply began."},
@@ -143,8 +151,13 @@ static void introduce(struct buffer *out, const char *name, const char *type, co
                   type);
 }
 
-static void render_server(struct buffer *out, const struct gateway *gateway)
+static void render_server(struct buffer *out, const struct gateway *gateway,
+                          const struct readiness *readiness)
 {
+    introduce(out, "ready", "gauge", "Whether a session could start, as /readyz says.");
+    buffer_printf(out, "kernelhost_ready %d\n", !readiness->reason);
+    introduce(out, "state_free_bytes", "gauge", "Free space for the state directory.");
+    buffer_printf(out, "kernelhost_state_free_bytes %" PRIu64 "\n", readiness->free_disk);
     introduce(out, "start_time_seconds", "gauge", "When the server started.");
     buffer_printf(out, "kernelhost_start_time_seconds{version=\"" KERNELHOST_VERSION "\"} %.3f\n",
                   gateway->started);
@@ -156,25 +169,26 @@ static void render_server(struct buffer *out, const struct gateway *gateway)
                   counts[3] + counts[4]);
 }
 
-static void render(struct buffer *out, const struct gateway *gateway, const struct token *token)
+static void render(struct request *request, const struct readiness *readiness)
 {
+    const struct gateway *gateway = request->gateway;
+    const struct token *token = request->token;
+    struct buffer out = {0};
     if (token->sees_all)
-        render_server(out, gateway);
+        render_server(&out, gateway, readiness);
     for (const struct family *family = FAMILIES; family < FAMILIES + COUNT_OF(FAMILIES); family++) {
-        introduce(out, family->name, family->type, family->help);
+        introduce(&out, family->name, family->type, family->help);
         for (const struct tenant *tenant = STAILQ_FIRST(&gateway->tenants->all); tenant;
              tenant = STAILQ_NEXT(tenant, next))
             if (token->sees_all || same(tenant->name, token->tenant))
-                family->render(&(struct series){out, family->name, tenant});
+                family->render(&(struct series){&out, family->name, tenant, gateway});
     }
+    request_reply_buffer(request, 200, "text/plain; version=0.0.4; charset=utf-8", &out);
 }
 
-static void on_polled(void *context)
+static void on_polled(void *request)
 {
-    struct request *request = context;
-    AUTO_BUFFER struct buffer text = {0};
-    render(&text, request->gateway, request->token);
-    request_reply(request, 200, "text/plain; version=0.0.4; charset=utf-8", buffer_view(&text));
+    api_check_readiness(request, render);
 }
 
 void api_get_metrics(struct request *request)

@@ -1,9 +1,8 @@
 /* Routes about the server itself. */
+
 #include "base/assets.h"
 #include "base/version.h"
-#include "kernelhost/gateway/access/tenant.h"
 #include "kernelhost/gateway/dialects/session_api/api.h"
-#include "kernelhost/privileged/launcher.h"
 #include "kernelhost/profile/installation/packages.h"
 
 /* Host paths and variables stay out: a tenant learns only what its own cells could. */
@@ -49,31 +48,6 @@ void api_get_profile(struct request *request)
                            inventory_cyclonedx(json_object_get(gateway->inventories, name), name));
     else
         request_refuse(request, 400, "invalid_request", "the only other format is \"cyclonedx\"");
-}
-
-void api_get_health(struct request *request)
-{
-    if (launcher_alive(request->gateway->launcher))
-        request_reply(request, 200, "application/json", BYTES("{\"status\":\"ok\"}"));
-    else
-        request_refuse(request, 503, "launcher_died",
-                       "no new session can start; restart the server");
-}
-
-void api_list_names(struct request *request)
-{
-    if (!request->token->sees_all) {
-        request_refuse(request, 403, "forbidden", "only an operator's token may list every name");
-        return;
-    }
-    AUTO_BUFFER struct buffer text = {0};
-    const struct tenant *tenant;
-    const struct gateway_session *session;
-    STAILQ_FOREACH(tenant, &request->gateway->tenants->all, next)
-    TAILQ_FOREACH (session, &tenant->sessions, peers)
-        if (session_has_name(session))
-            buffer_printf(&text, "%s\n", session->record.name);
-    request_reply(request, 200, "text/plain", buffer_view(&text));
 }
 
 void api_get_openapi(struct request *request)

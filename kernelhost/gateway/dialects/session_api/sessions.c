@@ -1,8 +1,11 @@
 #include "base/clock.h"
+#include "kernelhost/gateway/access/session_token.h"
 #include "kernelhost/gateway/dialects/session_api/api.h"
 #include "kernelhost/gateway/sessions/status_poll.h"
 
-static json_t *describe(const struct gateway_session *session)
+#define MAX_TOKEN_LIFE (366 * 24 * 3600)
+
+json_t *api_describe(const struct gateway_session *session)
 {
     struct error err;
     AUTO_JSON json_t *live =
@@ -13,29 +16,14 @@ static json_t *describe(const struct gateway_session *session)
     return described;
 }
 
-static void on_all_polled(void *context)
-{
-    struct request *request = context;
-    json_t *sessions = json_array();
-    for (struct gateway_session *session = NULL;
-         (session = registry_next(request->gateway, request->token, session));)
-        json_array_append_new(sessions, describe(session));
-    request_reply_json(request, 200, json_pack("{so}", "sessions", sessions));
-}
-
-void api_list_sessions(struct request *request)
-{
-    struct status_poll *poll = status_poll_new(request->gateway, on_all_polled, request);
-    for (struct gateway_session *session = NULL;
-         (session = registry_next(request->gateway, request->token, session));)
-        status_poll_add(poll, session);
-}
-
 static void on_polled(void *request)
 {
     const struct gateway_session *session = api_find(request);
-    if (session)
-        request_reply_json(request, 200, describe(session));
+    struct error err;
+    if (session && session_check(session, &err) < 0)
+        request_fail(request, &err);
+    else if (session)
+        request_reply_json(request, 200, api_describe(session));
 }
 
 void api_get_session(struct request *request)
@@ -52,22 +40,23 @@ static void create(struct request *request, const struct create_options *options
     AUTO(record_free) struct record wanted = {0};
     struct error err;
     if (!session && (session = registry_create(gateway, request->token, options, &err)))
-        request_reply_json(request, 201, describe(session));
-    else if (!session || !create_options_resolve(gateway, request->token, options, &wanted, &err))
+        request_reply_json(request, 201, api_describe(session));
+    else if (!session || session_check(session, &err) < 0 ||
+             !create_options_resolve(gateway, request->token, options, &wanted, &err))
         request_fail(request, &err);
     else if (registry_alike(session, request->token, options))
         api_get_session(request);
     else
         request_refuse(request, 409, "conflict",
-                       "the session \"%s\" exists with another profile, other datasets or other "
-                       "limits; delete it first, or choose another name",
+                       "the session \"%s\" exists with another profile, or other datasets, limits, "
+                       "metadata or variables; delete it first, or choose another name",
                        session->record.name);
 }
 
 void api_put_session(struct request *request)
 {
-    AUTO_JSON json_t *body =
-        api_body(request, (const char *[]){"profile", "datasets", "limits", NULL});
+    AUTO_JSON json_t *body = api_body(
+        request, (const char *[]){"profile", "datasets", "limits", "metadata", "env", NULL});
     if (!body)
         return;
     const json_t *profile = json_object_get(body, "profile");
@@ -80,6 +69,9 @@ void api_put_session(struct request *request)
                         .profile = json_string_value(profile),
                         .datasets = json_object_get(body, "datasets"),
                         .limits = json_object_get(body, "limits"),
+                        .metadata = json_object_get(body, "metadata"),
+                        .env = json_object_get(body, "env"),
+                        .keep_env = true,
                     });
 }
 
@@ -93,4 +85,47 @@ void api_delete_session(struct request *request)
     struct gateway_session *session = api_find(request);
     if (session)
         registry_delete(session, request->token, on_deleted, request);
+}
+
+static int read_terms(const json_t *body, double *seconds, bool *read_only, struct error *err)
+{
+    const json_t *mode = json_object_get(body, "read_only");
+    if (measure_read(MEASURE_SECONDS, json_object_get(body, "expires"), seconds, err) < 0 ||
+        *seconds <= 0 || *seconds > MAX_TOKEN_LIFE)
+        return error_usage(err, "the body needs \"expires\", a time of at most a year, as in "
+                                "{\"expires\": 600} or \"15m\"");
+    if (mode && !json_is_boolean(mode) && !json_is_null(mode))
+        return error_usage(err, "\"read_only\" must be true or false");
+    *read_only = json_is_true(mode);
+    return 0;
+}
+
+void api_create_token(struct request *request)
+{
+    const struct gateway_session *session = api_find(request);
+    AUTO_JSON json_t *body =
+        session ? api_body(request, (const char *[]){"expires", "read_only", NULL}) : NULL;
+    if (!body)
+        return;
+    double seconds;
+    bool read_only;
+    struct error err;
+    if (read_terms(body, &seconds, &read_only, &err) < 0 || session_check(session, &err) < 0) {
+        request_fail(request, &err);
+        return;
+    }
+    if (!session->resolved || session->resolved->profile->tenant_folder) {
+        request_refuse(request, 403, "forbidden",
+                       "under the profile \"%s\" a session's files may be its whole tenant's, so "
+                       "no token can be limited to one session",
+                       session->record.profile);
+        return;
+    }
+    double expires = clock_wall() + seconds;
+    AUTO_FREE char *secret =
+        session_token_make(request->token, session->record.id, expires, read_only);
+    audit_write(
+        request->gateway->audit, "session_token", request->token, &session->record,
+        json_pack("{ss sb}", "expires", timestamp_of(expires).text, "read_only", read_only));
+    request_reply_json(request, 201, json_pack("{ss}", "token", secret));
 }

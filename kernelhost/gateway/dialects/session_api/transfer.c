@@ -88,10 +88,10 @@ static void on_stored(void *context, uint64_t size, bool replaced, const struct 
     if (err)
         request_fail(transfer->request, err);
     else
-        request_reply_json(transfer->request, replaced ? 200 : 201,
-                           json_pack("{ss sI ss}", "path", transfer->path.data, "size",
-                                     (json_int_t)size, "change",
-                                     replaced ? "modified" : "created"));
+        request_reply_json(
+            transfer->request, replaced ? 200 : 201,
+            json_pack("{so sI ss}", "path", files_spell(buffer_view(&transfer->path)), "size",
+                      (json_int_t)size, "change", replaced ? "modified" : "created"));
     transfer_free(transfer);
 }
 
