@@ -1,4 +1,4 @@
-/* Programs that the host runs in the jail beside the engine: guest_command and guest_signal. */
+/* Programs that the host runs in the jail beside the engine: guest_command and its kin. */
 #pragma once
 
 #include <sys/types.h>

@@ -1,6 +1,7 @@
 #include "kernelhost/remote/mcp.h"
 #include "kernelhost/cli/command.h"
 #include "kernelhost/gateway/dialects/mcp/stdio.h"
+#include "kernelhost/gateway/gateway.h"
 
 struct arguments {
     const char *server;

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 
 #include "base/file.h"
-#include "kernelhost/gateway/dialects/e2b/multipart.h"
+#include "kernelhost/gateway/http/multipart.h"
 #include "kernelhost/grading/exports/lms_file.h"
 
 /* Any text is written as one field, which reads back as it was or as no formula. */

@@ -62,7 +62,7 @@ def test_the_typescript_mcp_sdks_work_in_both_revisions(server):
 def test_the_e2b_sdk_works_unmodified(server):
     urls = dict.fromkeys(["E2B_API_URL", "E2B_SANDBOX_URL", "E2B_VOLUME_API_URL"], server.url)
     env = urls | {"E2B_DOMAIN": "127.0.0.1", "E2B_API_KEY": server.token}
-    assert "pass 9" in node(server, HERE / "clients" / "e2b.js", **env)
+    assert "pass 14" in node(server, HERE / "clients" / "e2b.js", **env)
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)

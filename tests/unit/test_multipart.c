@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "kernelhost/gateway/dialects/e2b/multipart.h"
+#include "kernelhost/gateway/http/multipart.h"
 
 #define FORM                                                                                       \
     "ignored\r\n--B\r\nContent-Disposition: form-data; filename=\"a%22b\"\r\n\r\none\r\n-\r\n--A"  \
@@ -11,7 +11,7 @@ static enum multipart_event read_form(struct bytes body, size_t step, struct buf
 {
     AUTO(multipart_free) struct multipart reader = {0};
     enum multipart_event event = MULTIPART_MORE;
-    assert_true(multipart_start(&reader, "multipart/form-data; boundary=\"B\""));
+    assert_true(multipart_start(&reader, "multipart/form-data; boundary=\"B\"; charset=utf-8"));
     for (struct bytes view; body.size; body = bytes_after(body, step)) {
         multipart_feed(&reader, bytes_first(body, step));
         while ((event = multipart_next(&reader, &view)) != MULTIPART_MORE && event < MULTIPART_DONE)

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { setTimeout as pause } from "node:timers/promises";
-import { Sandbox } from "@e2b/code-interpreter";
+import { Sandbox, TimeoutError } from "@e2b/code-interpreter";
 
 // Each of these, left unset, is a public host.
 for (const name of ["E2B_API_URL", "E2B_SANDBOX_URL", "E2B_VOLUME_API_URL", "E2B_DOMAIN"])
@@ -24,10 +24,12 @@ test("runCode keeps state, streams, takes variables and reports errors", async (
   assert.equal(heard.join(""), "销量".repeat(30000) + "\n");
 
   const both = "os.environ['SHOP'] + os.environ.get('ONCE', '-')";
-  assert.equal(await value(both, { envs: { ONCE: "b" } }), "'ab'");
-  assert.equal(await value(both), "'a-'");
+  assert.equal(await value(both, { envs: { ONCE: "b" } }), "ab");
+  assert.equal(await value(both), "a-");
   const { error } = await sandbox.runCode("1 / 0");
   assert.deepEqual([error.name, error.value], ["ZeroDivisionError", "division by zero"]);
+  const long = await sandbox.runCode("raise ValueError('a' * 40000)");
+  assert.equal(long.error.value, "a".repeat(40000));
   assert.deepEqual((await sandbox.runCode("echo $SHOP", { language: "bash" })).logs.stdout, ["a\n"]);
 });
 
@@ -40,6 +42,11 @@ test("charts and tables come as data", async () => {
   await files.write("/home/user/sales.csv", "shop,n\na,1\nb,\n");
   const table = await sandbox.runCode("import pandas as pd; pd.read_csv('/home/user/sales.csv')");
   assert.deepEqual(table.results[0].data, { shop: ["a", "b"], n: [1, null] });
+  const sums = await sandbox.runCode("pd.read_csv('sales.csv').groupby('shop').sum()");
+  assert.deepEqual(sums.results[0].data, { shop: ["a", "b"], n: [1, 0] });
+  const many = await sandbox.runCode("pd.DataFrame({'n': range(5000)})");
+  assert.equal(many.results[0].data.n.length, 5000);
+  assert.deepEqual((await sandbox.runCode("{'a': [1, None]}")).results[0].json, { a: [1, null] });
   const code = "import matplotlib.pyplot as plt; plt.bar(['a'], [2]); plt.title('T'); plt.show()";
   const [{ png, chart }] = (await sandbox.runCode(code)).results;
   assert.ok(png.startsWith("iVBOR"));
@@ -60,6 +67,15 @@ test("a context has variables and a working directory of its own", async () => {
   await assert.rejects(refused({ context }), /no context/);
 });
 
+test("a bash context keeps its folder, variables and functions until it is restarted", async () => {
+  const context = await sandbox.createCodeContext({ language: "bash" });
+  const said = async (code, envs) => (await sandbox.runCode(code, { context, envs })).logs.stdout;
+  await said("cd elsewhere; A='1\n2'; f() { echo f; }", { ONCE: "b" });
+  assert.deepEqual(await said("echo $(basename $PWD) $A $(f) $ONCE."), ["elsewhere 1 2 f .\n"]);
+  await sandbox.restartCodeContext(context);
+  assert.deepEqual(await said("echo $A."), [".\n"]);
+});
+
 test("files are written, read, listed, moved and removed", async () => {
   const bytes = Uint8Array.from({ length: 9_000_000 }, (_, i) => "\r\n--".charCodeAt(i % 5) || i);
   const odd = 'in/a "b" é.txt';
@@ -72,13 +88,46 @@ test("files are written, read, listed, moved and removed", async () => {
   await files.write("in/deep/streamed", new Blob(["hello"]).stream());
   assert.equal(await files.read("/home/user/in/deep/streamed"), "hello");
 
-  const listing = (await files.list("in")).map(({ name, type }) => `${type} ${name}`).sort();
-  assert.deepEqual(listing, ["dir deep", 'file a "b" é.txt', "file big"]);
+  const listing = (await files.list("in")).map(({ name, type }) => `${type} ${name}`);
+  assert.deepEqual(listing, ['file a "b" é.txt', "file big", "dir deep"]);
+  assert.equal(await files.exists("in/big/x"), false);
   assert.equal((await files.rename("in/big", "out/big")).size, bytes.length);
   assert.deepEqual([await files.makeDir("new"), await files.makeDir("new")], [true, false]);
   await files.remove("in");
   assert.deepEqual([await files.exists("in"), await files.exists("out/big")], [false, true]);
   await assert.rejects(files.read("missing"), { name: "FileNotFoundError" });
+});
+
+test("files outside the workspace, and signed addresses, work too", async () => {
+  await files.write("/tmp/deep/x", "far");
+  assert.equal((await commands.run("cat /tmp/deep/x; pwd")).stdout, "far/home/user\n");
+  assert.equal(await files.read("/tmp/deep/x"), "far");
+  await assert.rejects(files.read("/tmp/none"), { name: "FileNotFoundError" });
+  await assert.rejects(files.write("/usr/x", ""), /Read-only/);
+
+  const body = new FormData();
+  body.append("file", new Blob(["signed"]));
+  assert.ok((await fetch(await sandbox.uploadUrl("up é"), { method: "POST", body })).ok);
+  const url = await sandbox.downloadUrl("up é", { useSignatureExpiration: 60 });
+  assert.equal(await (await fetch(url)).text(), "signed");
+});
+
+test("a command takes input, is listed and can be joined", async () => {
+  const first = await commands.run("cat", { background: true, stdin: true, envs: { A: "b" } });
+  const [{ pid, args, envs }] = await commands.list();
+  assert.deepEqual([pid, args.at(-1), envs], [first.pid, "cat", { A: "b" }]);
+  const second = await commands.connect(pid);
+  await commands.sendStdin(pid, "hello");
+  await commands.closeStdin(pid);
+  assert.deepEqual([(await first.wait()).stdout, (await second.wait()).stdout], ["hello", "hello"]);
+  assert.deepEqual(await commands.list(), []);
+  await assert.rejects(commands.connect(pid), { name: "NotFoundError" });
+});
+
+test("metrics say what the sandbox uses now", async () => {
+  const [{ memUsed, memTotal, diskUsed }] = await sandbox.getMetrics();
+  assert.ok(memUsed > 1e6 && memUsed < memTotal && diskUsed >= 0);
+  assert.deepEqual(await sandbox.getMetrics({ end: new Date(Date.now() - 3600_000) }), []);
 });
 
 test("commands run in the same jail as the code", async () => {
@@ -116,15 +165,24 @@ test("a sandbox ends at its timeout, or pauses if it was asked to", async () => 
   await assert.rejects(Sandbox.connect(brief.sandboxId), { name: "SandboxNotFoundError" });
 });
 
+test("a sandbox resumes by itself if asked to, and what runs in a killed one times out", async () => {
+  const napper = await Sandbox.create({ lifecycle: { onTimeout: "pause", autoResume: true } });
+  await napper.runCode("x = 1");
+  await napper.pause();
+  assert.equal((await napper.runCode("x")).text, "1");
+  const command = await napper.commands.run("sleep 99", { background: true });
+  const cell = napper.runCode("print(flush=True); import time; time.sleep(99)", {
+    onStdout: () => napper.kill(),
+  });
+  await Promise.all([cell, command.wait()].map((each) => assert.rejects(each, TimeoutError)));
+});
+
 test("what is lacking says so, and a wrong key is refused", async () => {
   for (const attempt of [
     () => sandbox.createSnapshot(),
-    () => sandbox.getMetrics(),
     () => refused({ language: "java" }),
     () => files.watchDir(".", () => {}),
-    () => files.read("/etc/passwd"),
-    () => commands.list(),
-    () => commands.run("cat", { stdin: true }),
+    () => sandbox.pty.create({ cols: 80, rows: 24, onData() {} }),
     () => Sandbox.create({ network: { denyOut: ["0.0.0.0/0"] } }),
   ])
     await assert.rejects(attempt, /not supported/, String(attempt));

@@ -43,7 +43,7 @@ for (const [name, make] of Object.entries(ways)) {
     const [client, transport, callTool] = make();
     await client.connect(transport);
     t.after(() => client.close());
-    assert.equal((await client.listTools()).tools.length, 7);
+    assert.equal((await client.listTools()).tools[0].name, "execute");
 
     const first = await callTool({ name: "execute", arguments: { code: "import time; x = 6" } });
     const session = first._meta["kernelhost/session"];

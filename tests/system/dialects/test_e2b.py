@@ -1,7 +1,12 @@
 """The guards of the E2B dialect. tests/peers runs the real SDK against it."""
 
+import base64
+import datetime
+import hashlib
 import json
 import struct
+import time
+from urllib.parse import urlencode
 
 import pytest
 from support.server import Server
@@ -16,19 +21,24 @@ DATA_PLANE = [
     ("POST", "/files?path=a"),
     ("POST", "/filesystem.Filesystem/Stat"),
     ("POST", "/process.Process/Start"),
+    ("POST", "/process.Process/List"),
 ]
 
 
 @pytest.fixture(scope="module")
 def server(module_user):
-    profiles = {"open": {}, "judged": {"deny-import": ["socket"]}}
+    profiles = {
+        "open": {},
+        "judged": {"deny-import": ["socket"]},
+        "exporting": {"export": ["*.png"]},
+    }
     return Server(module_user, config={"default": "open", "profiles": profiles})
 
 
-def create(server, key=None, **wish):
+def create(server, key=None, **options):
     """Returns the headers for the new sandbox's data plane."""
     headers = {"X-API-Key": key or server.token}
-    made = server.request("POST", "/v2/sandboxes", json=wish, headers=headers, token="").json
+    made = server.request("POST", "/v2/sandboxes", json=options, headers=headers, token="").json
     return {"E2b-Sandbox-Id": made["sandboxID"], "X-Access-Token": made["envdAccessToken"]}
 
 
@@ -88,6 +98,60 @@ def test_every_file_of_a_form_exists_when_it_is_acknowledged(server, sizes):
     assert len(server.request("POST", "/files", body=body, headers=form).json) == len(sizes)
     for n, size in enumerate(sizes):
         assert server.request("GET", f"/files?path={n}", headers=sandbox).body == b"x" * size
+
+
+def test_a_key_may_be_spelled_as_e2bs_are_and_no_reply_names_a_public_domain(server):
+    for key, status in [(server.token, 201), (server.token + "x", 401)]:
+        headers = {"X-API-Key": f"e2b_{key.encode().hex()}"}
+        reply = server.request("POST", "/sandboxes", json={}, headers=headers, token="")
+        assert reply.status == status
+        assert status == 401 or reply.json["domain"].endswith(".invalid")
+
+
+def test_a_list_takes_a_time_in_any_zone(server):
+    made = create(server)["E2b-Sandbox-Id"]
+    zone = datetime.timezone(datetime.timedelta(hours=1))
+    for minutes, found in [(-5, True), (5, False)]:
+        after = datetime.datetime.now(zone) + datetime.timedelta(minutes=minutes)
+        listed = server.request(
+            "GET", "/v2/sandboxes?" + urlencode({"startedAfter": after.isoformat()})
+        )
+        assert (made in [each["sandboxID"] for each in listed.json]) == found
+
+
+def test_a_signed_address_serves_one_operation_on_one_file_until_it_expires(server):
+    sandbox = create(server)
+
+    def address(path, operation, seconds=60, **changes):
+        until = int(time.time()) + seconds
+        text = f"{path}:{operation}::{sandbox['X-Access-Token']}:{until}"
+        signature = base64.b64encode(hashlib.sha256(text.encode()).digest()).decode().rstrip("=")
+        query = {"path": path, "signature": f"v1_{signature}", "signature_expiration": until}
+        return "/files?" + urlencode(query | changes)
+
+    def status(method, url, **options):
+        return server.request(method, url, token="", **options).status
+
+    assert status("POST", address("a", "write"), body=b"1") == 200
+    assert server.request("GET", address("a", "read"), token="").body == b"1"
+    for method, url in [
+        ("POST", address("a", "read")),
+        ("GET", address("a", "read", seconds=-5)),
+        ("GET", address("a", "read", seconds=-5, signature_expiration=2**32)),
+        ("GET", address("b", "read").replace("path=b", "path=a")),
+    ]:
+        assert status(method, url) == 401
+    part = b'--B\r\nContent-Disposition: form-data; name="file"; filename="b"\r\n\r\n2\r\n'
+    form = {"Content-Type": "multipart/form-data; boundary=B"}
+    assert status("POST", address("a", "write"), body=part * 2 + b"--B--", headers=form) == 400
+    assert server.request("GET", "/files?path=b", headers=sandbox).status == 404
+
+
+def test_a_file_outside_the_workspace_is_no_way_around_the_export_rules(server):
+    for template, status in [("open", 200), ("exporting", 403)]:
+        sandbox = create(server, templateID=template)
+        run_command(server, sandbox, "echo private > key; ln -s /mnt/data/key /tmp/a.png")
+        assert server.request("GET", "/files?path=/tmp/a.png", headers=sandbox).status == status
 
 
 FORGE_A_NOTICE = """

@@ -368,3 +368,17 @@ def test_a_kernel_is_idle_after_a_checkpoint_and_after_a_cell_that_was_watched(s
         server.request("GET", path)
         assert server.receive(sent).status < 300
         assert server.request("GET", f"/api/kernels/{kernel}").json["execution_state"] == "idle"
+
+
+def test_the_version_needs_no_token(server):
+    assert "version" in server.request("GET", "/api", token="").json
+    assert server.request("GET", "/api/status", token="").status == 401
+
+
+def test_a_gateway_client_is_told_once_that_its_files_go_and_why_a_figure_is_blank(server):
+    canvas = "{'state': {'_model_name': 'MPLCanvasModel'}}"
+    with Channels(server, start_kernel(server), agent=GATEWAY_CLIENT) as channels:
+        said = [channels.run(code).stderr for code in ["1", "open('a', 'w')", "open('b', 'w')"]]
+        assert ["--tenant-folder" in text for text in said] == [False, True, False]
+        code = f"from ipykernel.comm import Comm; c = Comm('jupyter.widget', data={canvas})"
+        assert "%matplotlib inline" in channels.run(code).stderr

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import socket
 import subprocess
 import uuid
 
@@ -109,6 +110,7 @@ def test_files_are_written_listed_and_read_and_images_come_as_images(server):
         ("execute", {"code": "", "colour": "red"}, 'no "colour"'),
         ("execute", {"code": "", "session": "../x"}, "letters"),
         ("list_files", {}, "earlier result"),
+        ("run_command", {"command": "a\0b"}, "without NUL"),
         ("write_file", {"path": "a", "content": "*", "encoding": "base64"}, "not base64"),
     ],
 )
@@ -151,6 +153,63 @@ def test_a_conversation_has_a_session_of_its_own_until_it_is_deleted(server):
     assert run("x", {"Mcp-Session-Id": str(uuid.uuid4())})["isError"]
     assert server.request("DELETE", "/mcp", headers=mine).status == 204
     assert server.request("GET", f"/v1/sessions/{session}").status == 404
+    assert server.request("POST", "/mcp", json=rpc("ping"), headers=mine).status == 404
+
+
+def test_in_a_conversation_a_lost_connection_cancels_nothing(server):
+    mine = {"Mcp-Session-Id": str(uuid.uuid4())}
+    name = f"mcp-{mine['Mcp-Session-Id']}"
+    code = "import os; open('begun', 'w')\nwhile not os.path.exists('go'): os.sched_yield()\nx = 1"
+    body = rpc("tools/call", name="execute", arguments={"code": code})
+    connection = server.send("POST", "/mcp", json=body, headers=mine)
+    wait_until(lambda: server.file("GET", name, "begun").status == 200)
+    connection.sock.shutdown(socket.SHUT_WR)
+    assert connection.sock.recv(1) == b""
+    connection.close()
+    server.file("PUT", name, "go", body=b"")
+    assert server.value(name, "x") == "1"
+
+
+def test_a_lone_surrogate_and_a_long_integer_fail_no_message(server):
+    body = rpc("tools/call", 10**20 + 1, name="execute", _meta={"progressToken": -(10**30)})
+    body["params"]["arguments"] = {"code": "'\ud83d 12345678901234567890'", "session": "work"}
+    answer = server.request("POST", "/mcp", json=body).json
+    assert answer["id"] == 10**20 + 1
+    assert text(answer["result"]).startswith("'\ufffd 12345678901234567890'")
+
+
+def test_a_pinned_client_has_one_session_whatever_the_model_passes(server):
+    def post(method, path="/mcp", headers=None, **params):
+        return server.request("POST", path, json=rpc(method, **params), headers=headers).json[
+            "result"
+        ]
+
+    post("tools/call", "/mcp?session=pin", name="execute", arguments={"code": "x = 41"})
+    pinned = {"Kernelhost-Session": "pin"}
+    result = post(
+        "tools/call", headers=pinned, name="execute", arguments={"code": "x + 1", "session": "work"}
+    )
+    assert text(result) == "42\n"
+    for tool in post("tools/list", headers=pinned)["tools"]:
+        assert "session" not in tool["inputSchema"]["properties"]
+
+
+def test_a_model_runs_commands_and_edits_part_of_a_file(server):
+    def use(tool, **arguments):
+        result = call(server, tool, session="shell", **arguments)
+        return result["isError"], text(result)
+
+    def edit(old, new, **more):
+        return use("edit_file", path="a", old_text=old, new_text=new, **more)
+
+    failed, said = use("run_command", command="cat > a; echo oh >&2; exit 3", stdin="x\r\ny\r\nx")
+    assert failed and said.startswith('stderr:\noh\nFile created: "a" (7 bytes)\nexit code: 3')
+    assert "time limit" in use("run_command", command="sleep 99", timeout=0.05)[1]
+    for old, advice in [("x", "2 times"), ("z", "not in the file"), ("", "empty")]:
+        failed, said = edit(old, "w")
+        assert failed and advice in said
+    assert not edit("x\ny", "x\n\nz")[0] and not edit("x", "", replace_all=True)[0]
+    assert server.file("GET", "shell", "a").body == b"\r\n\r\nz\r\n"
 
 
 class Stdio:

@@ -9,14 +9,11 @@
 #include "kernelhost/gateway/sessions/cell_result.h"
 #include "kernelhost/gateway/sessions/execute.h"
 
-#define TABLE_TYPE "application/vnd.kernelhost.table+json"
-
 static const struct timeval KEEPALIVE_INTERVAL = {5};
 
 static const struct {
     const char *type, *key;
 } FORMATS[] = {
-    {"text/plain", "text"},
     {"text/html", "html"},
     {"text/markdown", "markdown"},
     {"text/latex", "latex"},
@@ -27,11 +24,14 @@ static const struct {
     {"application/json", "json"},
     {"application/javascript", "javascript"},
     {"application/vnd.kernelhost.chart+json", "chart"},
+    {"application/vnd.kernelhost.columns+json", "data"},
 };
 
 struct run {
     struct request *request;
+    struct gateway_session *sandbox; /* which outlives its calls */
     struct execution *execution;
+    struct buffer error; /* the content of the last one, which a result would cut */
     struct event *keepalive;
 };
 
@@ -43,30 +43,15 @@ static void write_line(struct run *run, struct bytes object)
     request_write(run->request, buffer_view(&line));
 }
 
-/* From columns and rows to {column: values}. A name that is no string is spelled as one. */
-static void add_table(struct buffer *out, struct bytes table)
+/* E2B shows a string without the quotes of its repr. */
+static void add_text(struct buffer *out, struct bytes value)
 {
-    struct buffer *columns = NULL;
-    size_t count = 0;
-    for (struct bytes rest = scan_get(table, "columns"), name; scan_next_item(&rest, &name);) {
-        struct buffer *column = APPEND(columns, count);
-        if (scan_type(name) == SCAN_STRING)
-            buffer_add_bytes(column, name);
-        else
-            scan_quote(column, name);
-        buffer_add_text(column, ":[");
-    }
-    for (struct bytes rest = scan_get(table, "rows"), row, value; scan_next_item(&rest, &row);)
-        for (size_t i = 0; i < count && scan_next_item(&row, &value); i++)
-            buffer_printf(&columns[i], "%s%.*s",
-                          columns[i].data[columns[i].size - 1] == '[' ? "" : ",", BYTES_ARG(value));
-    buffer_add_text(out, ",\"data\":{");
-    for (size_t i = 0; i < count; i++) {
-        buffer_printf(out, "%s%s]", i ? "," : "", columns[i].data);
-        buffer_free(&columns[i]);
-    }
-    buffer_add_char(out, '}');
-    free(columns);
+    AUTO_BUFFER struct buffer text = {0};
+    scan_string(&text, value);
+    bool quoted = text.size >= 2 && (text.data[0] == '\'' || text.data[0] == '"') &&
+                  text.data[text.size - 1] == text.data[0];
+    buffer_add_text(out, ",\"text\":");
+    scan_quote(out, quoted ? (struct bytes){text.data + 1, text.size - 2} : buffer_view(&text));
 }
 
 static void add_result(struct buffer *out, struct bytes bundle, bool main)
@@ -76,8 +61,8 @@ static void add_result(struct buffer *out, struct bytes bundle, bool main)
         size_t i = 0;
         while (i < COUNT_OF(FORMATS) && !scan_equals(type, FORMATS[i].type))
             i++;
-        if (scan_equals(type, TABLE_TYPE))
-            add_table(out, value);
+        if (scan_equals(type, "text/plain"))
+            add_text(out, value);
         else if (i < COUNT_OF(FORMATS))
             buffer_printf(out, ",\"%s\":%.*s", FORMATS[i].key, BYTES_ARG(value));
         else if (bytes_contain(type, "/"))
@@ -88,6 +73,12 @@ static void add_result(struct buffer *out, struct bytes bundle, bool main)
 
 static void on_output(void *context, const struct message *message)
 {
+    struct run *run = context;
+    if (message_is(message, "error")) {
+        buffer_truncate(&run->error, 0);
+        buffer_add_bytes(&run->error, message->parts[PART_CONTENT]);
+        return;
+    }
     AUTO_BUFFER struct buffer event = {0};
     AUTO_BUFFER struct buffer line = {0};
     const char *kind = result_write_event(&event, message);
@@ -97,12 +88,19 @@ static void on_output(void *context, const struct message *message)
     else if (same(kind, "display"))
         add_result(&line, buffer_view(&event), message_is(message, "execute_result"));
     if (line.size)
-        write_line(context, buffer_view(&line));
+        write_line(run, buffer_view(&line));
 }
 
-static void on_done(void *context, struct bytes result, const struct error *err)
+/* smolagents carries its final answer in an error's value. */
+static struct bytes whole_message(const struct run *run, struct bytes error)
 {
-    struct run *run = context;
+    struct bytes raw = buffer_view(&run->error), value = scan_get(raw, "evalue");
+    bool is_it = bytes_equal(scan_get(raw, "ename"), scan_get(error, "name"));
+    return is_it && scan_type(value) == SCAN_STRING ? value : scan_get(error, "message");
+}
+
+static void write_end(struct run *run, struct bytes result, const struct error *err)
+{
     struct bytes error = scan_get(result, "error"), count = scan_get(result, "execution_count");
     AUTO_BUFFER struct buffer line = {0};
     if (err) {
@@ -112,7 +110,7 @@ static void on_done(void *context, struct bytes result, const struct error *err)
         buffer_add_char(&line, '}');
     } else if (scan_type(error) == SCAN_OBJECT) {
         buffer_printf(&line, "{\"type\":\"error\",\"name\":%.*s,\"value\":%.*s,\"traceback\":%.*s}",
-                      BYTES_ARG(scan_get(error, "name")), BYTES_ARG(scan_get(error, "message")),
+                      BYTES_ARG(scan_get(error, "name")), BYTES_ARG(whole_message(run, error)),
                       BYTES_ARG(scan_get(error, "traceback")));
     }
     if (line.size)
@@ -123,8 +121,18 @@ static void on_done(void *context, struct bytes result, const struct error *err)
         write_line(run, bytes_of(last));
     }
     request_end(run->request);
+}
+
+/* The SDKs know a sandbox that was killed by a connection that breaks. */
+static void on_done(void *context, struct bytes result, const struct error *err)
+{
+    AUTO_FREE struct run *run = context;
+    if (run->sandbox->deleted)
+        request_abort(run->request);
+    else
+        write_end(run, result, err);
     event_free(run->keepalive);
-    free(run);
+    buffer_free(&run->error);
 }
 
 static void on_keepalive(UNUSED int fd, UNUSED short what, void *run)
@@ -145,7 +153,7 @@ static void start(struct request *request, struct gateway_session *sandbox,
     static const struct request_handlers CLIENT = {.gone = on_gone};
     struct error err;
     struct run *run = xmalloc(sizeof *run);
-    *run = (struct run){request, execution_start(sandbox, order, &CELL, run, &err)};
+    *run = (struct run){request, sandbox, execution_start(sandbox, order, &CELL, run, &err)};
     if (!run->execution) {
         free(run);
         request_fail(request, &err);
@@ -165,17 +173,15 @@ void code_run(struct request *request)
     const json_t *context = sandbox && id ? context_find(request, sandbox, id) : NULL;
     if (!sandbox || (id && !context))
         return;
-    const char *prefix =
-        language_prefix(request, sandbox, tree_string(id ? context : body, "language", NULL));
     const json_t *code = json_object_get(body, "code"), *env = json_object_get(body, "env_vars");
-    if (!prefix)
+    AUTO_BUFFER struct buffer cell = {0};
+    if (!language_prefix(&cell, request, sandbox,
+                         tree_string(id ? context : body, "language", NULL), id))
         return;
     if (!json_is_string(code)) {
         request_refuse(request, 400, "bad_request", "\"code\" must be a string.");
         return;
     }
-    AUTO_BUFFER struct buffer cell = {0};
-    buffer_add_text(&cell, prefix);
     buffer_add(&cell, json_string_value(code), json_string_length(code));
     AUTO_FREE char *cwd = path_inward(tree_string(context, "cwd", ""));
     AUTO_JSON json_t *place = id ? json_pack("{ss ss}", "id", id, "cwd", cwd) : NULL;
@@ -183,6 +189,6 @@ void code_run(struct request *request)
           &(struct cell_order){.code = buffer_view(&cell),
                                .env = json_is_null(env) ? NULL : env,
                                .context = place,
-                               .rich = true,
+                               .as_e2b = true,
                                .outputs_only = true});
 }

@@ -6,21 +6,35 @@
 #define NOTE "e2b_contexts" /* {id: {id, language, cwd}} */
 #define MAX_CONTEXTS 64
 
-const char *language_prefix(struct request *request, const struct gateway_session *sandbox,
-                            const char *language)
+/* Each cell is a new shell, which takes over the last one's folder, variables and functions. */
+#define SHELL_STATE "/tmp/.bash-context-"
+#define SHELL_PREFIX                                                                               \
+    "%%%%bash\n_state=" SHELL_STATE "%s _given=$(declare -p); . $_state 2>/dev/null; "             \
+    "trap '{ declare -p | grep -vxF \"$_given\" | grep -vE \"^declare -\\S+ "                      \
+    "(_|BASH|PWD|PIPEST)\"; "                                                                      \
+    "declare -f; printf \"cd %%q\" \"$PWD\"; } >$_state' EXIT; "
+
+bool language_prefix(struct buffer *out, struct request *request,
+                     const struct gateway_session *sandbox, const char *language,
+                     const char *context)
 {
     const char *own = sandbox->resolved ? sandbox->resolved->language : "";
     if (!language || strcasecmp(language, own) == 0 ||
         (same(own, "typescript") &&
          (same(language, "javascript") || same(language, "js") || same(language, "ts"))))
-        return "";
-    if (same(own, "python") && same(language, "bash"))
-        return "%%bash\n";
+        return true;
+    if (same(own, "python") && same(language, "bash")) {
+        if (context)
+            buffer_printf(out, SHELL_PREFIX, context);
+        else
+            buffer_add_text(out, "%%bash\n");
+        return true;
+    }
     request_refuse(request, 400, "not_supported",
                    "The language \"%.64s\" is not supported in this sandbox, which runs %s. Create "
                    "one whose template is a profile for that language.",
                    language, own);
-    return NULL;
+    return false;
 }
 
 static json_t *stored(const struct gateway_session *sandbox)
@@ -57,6 +71,7 @@ void contexts_create(struct request *request)
     AUTO_JSON json_t *body = request_json(request);
     struct gateway_session *sandbox = body ? sandbox_of(request) : NULL;
     const char *language = tree_string(body, "language", "python");
+    AUTO_BUFFER struct buffer prefix = {0};
     if (!sandbox)
         return;
     if (!sandbox->resolved || sandbox->resolved->engine != ENGINE_PYTHON) {
@@ -64,7 +79,7 @@ void contexts_create(struct request *request)
     } else if (json_object_size(stored(sandbox)) >= MAX_CONTEXTS) {
         request_refuse(request, 400, "too_many", "A sandbox has at most %d contexts.",
                        MAX_CONTEXTS);
-    } else if (language_prefix(request, sandbox, language)) {
+    } else if (language_prefix(&prefix, request, sandbox, language, NULL)) {
         struct uuid id = uuid_new();
         AUTO_JSON json_t *context = json_pack("{ss ss ss}", "id", id.text, "language", language,
                                               "cwd", tree_string(body, "cwd", E2B_HOME));
@@ -85,12 +100,9 @@ void contexts_list(struct request *request)
     request_reply_json(request, 200, list);
 }
 
-static void on_dropped(void *request, UNUSED const struct message *reply, const struct error *err)
+static void on_state_removed(void *request, UNUSED struct bytes output, const struct error *err)
 {
-    if (err)
-        request_fail(request, err);
-    else
-        request_reply_empty(request, 204);
+    reply_when_answered(request, NULL, err);
 }
 
 /* The kernel makes a namespace on its first use, so forgetting one is how it is restarted. */
@@ -98,14 +110,18 @@ static void drop(struct request *request, bool for_good)
 {
     const char *id = request->captures[0];
     struct gateway_session *sandbox = sandbox_of(request);
-    if (!sandbox || !context_find(request, sandbox, id) ||
-        (for_good && !store(request, sandbox, id, NULL)))
+    const json_t *context = sandbox ? context_find(request, sandbox, id) : NULL;
+    bool is_shell = same(tree_string(context, "language", ""), "bash");
+    if (!context || (for_good && !store(request, sandbox, id, NULL)))
         return;
     struct error err;
     AUTO_FREE char *content = xasprintf("{\"id\":\"%s\"}", id);
-    if (session_ask(sandbox, CHANNEL_HOST, "guest_drop_context", bytes_of(content), on_dropped,
-                    request, &err) < 0)
+    if (session_ask(sandbox, CHANNEL_HOST, "guest_drop_context", bytes_of(content),
+                    is_shell ? NULL : reply_when_answered, request, &err) < 0)
         request_fail(request, &err);
+    else if (is_shell)
+        script_run(sandbox, "rm -f " SHELL_STATE "$1", json_pack("[s]", id), on_state_removed,
+                   request);
 }
 
 void contexts_remove(struct request *request)

@@ -13,13 +13,52 @@
 /* routes.c */
 void refuse_unsupported(struct request *request);
 
+/* Finishes it with the failure, or without one with 204. It is a session_answer. */
+void reply_when_answered(void *request, const struct message *reply, const struct error *err);
+
 /* access.c */
 char *access_token_for(const struct token *token, const struct gateway_session *sandbox);
+struct token *access_check_key(struct request *request);
 struct token *access_check(struct request *request);
 
-/* sandboxes.c: the control plane. Its state is the timer that ends sandboxes. */
+/* lifetime.c: the dialect's state is the list of sandboxes that have a deadline ahead. */
+struct live_sandbox {
+    LIST_ENTRY(live_sandbox) peers;
+    struct gateway_session *session; /* retained */
+    double sampled, cpu_seconds;     /* when its metrics were last asked for */
+};
+
+struct sandboxes {
+    LIST_HEAD(, live_sandbox) live;
+    struct event *sweep;
+};
+
 void *sandboxes_start(struct gateway *gateway);
-void sandboxes_stop(void *state);
+void sandboxes_stop(void *sandboxes);
+
+/* {template, metadata, deadline, timeout, paused, auto_pause, auto_resume, keys}, or NULL. */
+json_t *sandbox_note(const struct gateway_session *session);
+bool sandbox_is_paused(const struct gateway_session *sandbox);
+double sandbox_deadline(const struct gateway_session *sandbox);
+
+/* NULL while it is paused. */
+struct live_sandbox *sandbox_live(struct sandboxes *all, const struct gateway_session *sandbox);
+
+/* Takes `changes` into the note. */
+int sandbox_amend(struct sandboxes *all, struct gateway_session *sandbox, json_t *changes,
+                  struct error *err);
+
+/* Both answer as session_ask does. */
+int sandbox_pause(struct sandboxes *all, struct gateway_session *sandbox, bool keep_memory,
+                  session_answer *answer, void *context, struct error *err);
+int sandbox_resume(struct sandboxes *all, struct gateway_session *sandbox, session_answer *answer,
+                   void *context, struct error *err);
+
+/* For these two, NULL means that the request was refused. */
+struct gateway_session *sandbox_of(struct request *request);    /* running; on the data plane */
+struct gateway_session *sandbox_named(struct request *request); /* by the path */
+
+/* sandboxes.c: the control plane. */
 void sandboxes_create(struct request *request);
 void sandboxes_list(struct request *request);
 void sandboxes_get(struct request *request);
@@ -28,8 +67,8 @@ void sandboxes_connect(struct request *request);
 void sandboxes_set_timeout(struct request *request);
 void sandboxes_pause(struct request *request);
 
-/* The running sandbox of a request on the data plane. NULL means that it was refused. */
-struct gateway_session *sandbox_of(struct request *request);
+/* metrics.c */
+void sandboxes_get_metrics(struct request *request);
 
 /* code.c */
 void code_run(struct request *request);
@@ -44,29 +83,48 @@ void contexts_restart(struct request *request);
 json_t *context_find(struct request *request, const struct gateway_session *sandbox,
                      const char *id);
 
-/* What must precede code in that language (NULL for the kernel's own). NULL if it was refused. */
-const char *language_prefix(struct request *request, const struct gateway_session *sandbox,
-                            const char *language);
+/*
+ * Appends what must precede code in that language (NULL for the kernel's own) and context (NULL for
+ * the default). False means that the request was refused.
+ */
+bool language_prefix(struct buffer *out, struct request *request,
+                     const struct gateway_session *sandbox, const char *language,
+                     const char *context);
 
 /* transfer.c */
 void transfer_download(struct request *request);
 void transfer_upload(struct request *request);
 
-/* From an SDK's path to an absolute one in the jail, and back. The caller frees the result. */
-char *path_inward(const char *path);
-char *path_outward(const char *path);
-
 /* filesystem.c */
 void filesystem_call(struct request *request);
 
+/* scripts.c: what happens at a path in the jail, done by a fixed shell script. */
+
+/* From an SDK's path to an absolute one in the jail. The caller frees the result. */
+char *path_inward(const char *path);
+
+/* And back, by the name that the workspace had in the path that was `asked`. */
+char *path_outward(const char *path, const char *asked);
+
+/* How a script says that what it was to make is there, or that what it was to find is not. */
+#define SCRIPT_EXISTS "exit 17"
+#define SCRIPT_ABSENT "exit 44"
+
+typedef void script_done(void *context, struct bytes output, const struct error *err);
+
+/* Takes `arguments`, an array. `done` runs exactly once, perhaps at once. */
+void script_run(struct gateway_session *sandbox, const char *script, json_t *arguments,
+                script_done *done, void *context);
+
 /* process.c */
 void process_start(struct request *request);
+void process_connect(struct request *request);
+void process_list(struct request *request);
 void process_signal(struct request *request);
+void process_send_input(struct request *request);
+void process_close_input(struct request *request);
 
-/* A guest_command. Takes its content. */
-struct message *command_message(json_t *order);
-
-/* connect_rpc.c: Connect RPC in JSON, which the last two speak. */
+/* connect_rpc.c: Connect RPC in JSON, which processes and the filesystem speak. */
 
 /* The one message of a streaming call. NULL means that the request was refused. */
 json_t *connect_read(struct request *request);
@@ -75,8 +133,7 @@ json_t *connect_read(struct request *request);
 void connect_begin(struct request *request);
 void connect_write(struct request *request, json_t *message);
 
-/* Each finishes the request: a stream that has begun (`code` NULL for success), or any other call.
- */
+/* Each finishes the request: a stream that has begun (`code` NULL for success), or any call. */
 void connect_end(struct request *request, const char *code, const char *message);
 void connect_refuse(struct request *request, const struct refusal *refusal);
 

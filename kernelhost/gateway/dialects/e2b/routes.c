@@ -7,6 +7,14 @@ void refuse_unsupported(struct request *request)
     connect_refuse(request, &(struct refusal){501, "not_supported", message});
 }
 
+void reply_when_answered(void *request, UNUSED const struct message *reply, const struct error *err)
+{
+    if (err)
+        request_fail(request, err);
+    else
+        request_reply_empty(request, 204);
+}
+
 static void check_health(struct request *request)
 {
     if (sandbox_of(request))
@@ -21,7 +29,7 @@ static void check_health(struct request *request)
     }
 
 /* Older SDKs leave out the /v2. */
-static const struct route CONTROL_ROUTES[] = {
+static const struct route ROUTES[] = {
     {"POST", "/v2/sandboxes", sandboxes_create},
     {"POST", "/sandboxes", sandboxes_create},
     {"GET", "/v2/sandboxes", sandboxes_list},
@@ -33,6 +41,7 @@ static const struct route CONTROL_ROUTES[] = {
     {"POST", "/sandboxes/:id/resume", sandboxes_connect},
     {"POST", "/sandboxes/:id/timeout", sandboxes_set_timeout},
     {"POST", "/sandboxes/:id/pause", sandboxes_pause},
+    {"GET", "/sandboxes/:id/metrics", sandboxes_get_metrics},
     UNSUPPORTED("/sandboxes/:id/*rest"),
     UNSUPPORTED("/snapshots"),
     UNSUPPORTED("/secrets"),
@@ -41,10 +50,8 @@ static const struct route CONTROL_ROUTES[] = {
     UNSUPPORTED("/volumes/*rest"),
     UNSUPPORTED("/v3/templates"),
     UNSUPPORTED("/templates/*rest"),
-    {0},
-};
 
-static const struct route DATA_ROUTES[] = {
+    /* The data plane. */
     {"POST", "/execute", code_run},
     {"GET", "/health", check_health},
     {"POST", "/contexts", contexts_create},
@@ -55,15 +62,24 @@ static const struct route DATA_ROUTES[] = {
     {"POST", "/files", transfer_upload, ROUTE_STREAM_BODY},
     {"POST", "/filesystem.Filesystem/:method", filesystem_call},
     {"POST", "/process.Process/Start", process_start},
+    {"POST", "/process.Process/Connect", process_connect},
+    {"POST", "/process.Process/List", process_list},
+    {"POST", "/process.Process/SendInput", process_send_input},
+    {"POST", "/process.Process/CloseStdin", process_close_input},
     {"POST", "/process.Process/SendSignal", process_signal},
     {"POST", "/process.Process/:method", refuse_unsupported},
     {0},
 };
 
-static struct token *check_key(struct request *request)
+/* "/files" is also how the filesystem's calls begin. */
+static struct token *authenticate(struct request *request)
 {
-    const char *key = request_header(request, "X-API-Key");
-    return tokens_check(request->gateway->tokens, key ? key : request_credential(request));
+    static const char *const DATA_PLANE[] = {"/execute", "/health", "/contexts", "/files",
+                                             "/process."};
+    for (size_t i = 0; i < COUNT_OF(DATA_PLANE); i++)
+        if (starts_with(request->path, DATA_PLANE[i]))
+            return access_check(request);
+    return access_check_key(request);
 }
 
 static json_t *explain(const struct request *request, const struct refusal *refusal)
@@ -76,18 +92,12 @@ static json_t *explain(const struct request *request, const struct refusal *refu
                      "message", tree_text(bytes_of(refusal->message)));
 }
 
-const struct dialect E2B_CONTROL_DIALECT = {
+static const struct dialect E2B_DIALECT = {
     .name = "e2b",
-    .routes = CONTROL_ROUTES,
-    .authenticate = check_key,
+    .routes = ROUTES,
+    .authenticate = authenticate,
     .explain = explain,
     .start = sandboxes_start,
     .stop = sandboxes_stop,
 };
-
-const struct dialect E2B_DATA_DIALECT = {
-    .name = "e2b",
-    .routes = DATA_ROUTES,
-    .authenticate = access_check,
-    .explain = explain,
-};
+REGISTER_DIALECT(E2B_DIALECT);

@@ -1,122 +1,41 @@
 #include <math.h>
 #include <microhttpd.h>
+#include <time.h>
 
 #include "base/clock.h"
-#include "base/log.h"
 #include "kernelhost/gateway/dialects/e2b/e2b.h"
 
-#define NOTE "e2b" /* {template, metadata, deadline, paused, auto_pause} */
+#define MAX_KEYS 4 /* whose signed addresses are recognised */
 #define DEFAULT_TIMEOUT 300.0
 #define MAX_TIMEOUT (365 * 86400.0)
 
 /* The SDKs choose their calls by this. It is the first with streamed uploads. */
 #define ENVD_VERSION "0.5.7"
 
-static const struct timeval SWEEP_INTERVAL = {1};
+/* An SDK that ignores E2B_SANDBOX_URL sends code to this domain, and without one to E2B's own. */
+#define NOWHERE "upgrade-the-e2b-sdk.invalid"
 
 /* The SDKs' own templates, which stand for the default profile. Any other names a profile. */
-static const char *const WARM_POOL_TEMPLATES[] = {"code-interpreter-v1", "base"};
+static const char *const USUAL_TEMPLATES[] = {"code-interpreter-v1", "base"};
 
 /* Ignoring one of these would leave a sandbox other than the one that was asked for. */
 static const char *const UNSUPPORTED_OPTIONS[] = {"mcp", "network", "iam", "volumeMounts"};
 
-static json_t *note_of(const struct gateway_session *session)
-{
-    return session ? json_object_get(session->record.notes, NOTE) : NULL;
-}
-
-static bool is_paused(const struct gateway_session *sandbox)
-{
-    return json_is_true(json_object_get(note_of(sandbox), "paused"));
-}
-
-static double deadline_of(const struct gateway_session *sandbox)
-{
-    return json_number_value(json_object_get(note_of(sandbox), "deadline"));
-}
-
-/* Takes `changes`. */
-static int amend(struct gateway_session *sandbox, json_t *changes, struct error *err)
-{
-    json_object_update_missing(changes, note_of(sandbox));
-    return session_note(sandbox, NOTE, changes, err);
-}
-
-/* The note changes first, so that calls are refused rather than left waiting on a frozen jail. */
-static int freeze(struct gateway_session *sandbox, bool frozen, session_answer *answer,
-                  void *context, struct error *err)
-{
-    if (amend(sandbox, json_pack("{sb}", "paused", frozen), err) < 0)
-        return -1;
-    return session_ask(sandbox, CHANNEL_HOST, "freeze",
-                       frozen ? BYTES("{\"frozen\":true}") : BYTES("{\"frozen\":false}"), answer,
-                       context, err);
-}
-
-static void expire_if_due(struct gateway_session *session)
-{
-    struct error err;
-    if (!note_of(session) || is_paused(session) || clock_wall() < deadline_of(session))
-        return;
-    if (!json_is_true(json_object_get(note_of(session), "auto_pause")))
-        registry_delete(session, NULL, NULL, NULL);
-    else if (freeze(session, true, NULL, NULL, &err) < 0)
-        log_warning(session->record.id.text, "cannot pause the sandbox: %s", err.text);
-}
-
-static void on_sweep(UNUSED int fd, UNUSED short what, void *gateway)
-{
-    registry_each(gateway, expire_if_due);
-}
-
-void *sandboxes_start(struct gateway *gateway)
-{
-    struct event *sweep = event_new(gateway->loop, -1, EV_PERSIST, on_sweep, gateway);
-    event_add(sweep, &SWEEP_INTERVAL);
-    return sweep;
-}
-
-void sandboxes_stop(void *sweep)
-{
-    event_free(sweep);
-}
-
-/* The SDKs take a 502 that says "was not found" to mean that the sandbox is not running. */
-struct gateway_session *sandbox_of(struct request *request)
-{
-    struct gateway_session *sandbox =
-        registry_find(request->gateway, request->token, request_header(request, "E2b-Sandbox-Id"));
-    if (note_of(sandbox) && !is_paused(sandbox))
-        return sandbox;
-    request_refuse(request, 502, "not_running", "%s",
-                   note_of(sandbox)
-                       ? "The sandbox was not found running: it is paused, and connect resumes it"
-                       : "The sandbox was not found");
-    return NULL;
-}
-
-static struct gateway_session *find(struct request *request)
-{
-    struct gateway_session *sandbox =
-        registry_find(request->gateway, request->token, request->captures[0]);
-    if (note_of(sandbox))
-        return sandbox;
-    request_refuse(request, 404, "not_found", "There is no sandbox %.128s.", request->captures[0]);
-    return NULL;
-}
-
 static json_t *describe(const struct gateway_session *sandbox)
 {
     const struct quota *quota = &sandbox->record.limits.quota;
-    return json_pack("{ss ss ss sO* ss ss ss ss sI sI sI}", "sandboxID", sandbox->record.id.text,
-                     "clientID", "kernelhost", "templateID",
-                     tree_string(note_of(sandbox), "template", ""), "metadata",
-                     json_object_get(note_of(sandbox), "metadata"), "envdVersion", ENVD_VERSION,
-                     "state", is_paused(sandbox) ? "paused" : "running", "startedAt",
-                     timestamp_of(sandbox->record.created).text, "endAt",
-                     timestamp_of(deadline_of(sandbox)).text, "cpuCount",
-                     (json_int_t)ceil(quota->cpus), "memoryMB", (json_int_t)(quota->memory / MIB),
-                     "diskSizeMB", (json_int_t)(quota->disk / MIB));
+    return json_pack(
+        "{ss ss ss ss sO* ss ss ss ss sI sI sI s{ss sb}}", "sandboxID", sandbox->record.id.text,
+        "domain", NOWHERE, "clientID", "kernelhost", "templateID",
+        tree_string(sandbox_note(sandbox), "template", ""), "metadata",
+        json_object_get(sandbox_note(sandbox), "metadata"), "envdVersion", ENVD_VERSION, "state",
+        sandbox_is_paused(sandbox) ? "paused" : "running", "startedAt",
+        timestamp_of(sandbox->record.created).text, "endAt",
+        timestamp_of(sandbox_deadline(sandbox)).text, "cpuCount", (json_int_t)ceil(quota->cpus),
+        "memoryMB", (json_int_t)(quota->memory / MIB), "diskSizeMB",
+        (json_int_t)(quota->disk / MIB), "lifecycle", "onTimeout",
+        json_is_true(json_object_get(sandbox_note(sandbox), "auto_pause")) ? "pause" : "kill",
+        "autoResume", json_is_true(json_object_get(sandbox_note(sandbox), "auto_resume")));
 }
 
 static void reply_with_access(struct request *request, unsigned status,
@@ -129,26 +48,25 @@ static void reply_with_access(struct request *request, unsigned status,
     request_reply_json(request, status, body);
 }
 
-static int read_deadline(const json_t *body, double *deadline, struct error *err)
+static int read_timeout(const json_t *body, double *seconds, struct error *err)
 {
     const json_t *timeout = json_object_get(body, "timeout");
     bool given = timeout && !json_is_null(timeout);
     if (given && (!json_is_number(timeout) || json_number_value(timeout) < 0))
         return error_usage(err, "\"timeout\" must be a number of seconds");
-    *deadline =
-        clock_wall() + (given ? MIN(json_number_value(timeout), MAX_TIMEOUT) : DEFAULT_TIMEOUT);
+    *seconds = given ? MIN(json_number_value(timeout), MAX_TIMEOUT) : DEFAULT_TIMEOUT;
     return 0;
 }
 
 static const char *unsupported_option(const json_t *body, const struct resolved_profile *resolved)
 {
     for (size_t i = 0; i < COUNT_OF(UNSUPPORTED_OPTIONS); i++) {
-        const json_t *value = json_object_get(body, UNSUPPORTED_OPTIONS[i]);
-        if (json_object_size(value) || json_array_size(value))
+        json_t *value = json_object_get(body, UNSUPPORTED_OPTIONS[i]);
+        /* No traffic reaches a sandbox without a token in any case. */
+        size_t met = json_is_false(json_object_get(value, "allowPublicTraffic"));
+        if (json_object_size(value) > met || json_array_size(value))
             return UNSUPPORTED_OPTIONS[i];
     }
-    if (json_is_true(json_object_get(json_object_get(body, "autoResume"), "enabled")))
-        return "autoResume";
     if (json_is_false(json_object_get(body, "allow_internet_access")) &&
         resolved->profile->allowed_hosts.count)
         return "allow_internet_access=false, on a profile that allows some hosts,";
@@ -158,17 +76,18 @@ static const char *unsupported_option(const json_t *body, const struct resolved_
 static struct gateway_session *create(struct request *request, const json_t *body,
                                       struct error *err)
 {
-    const char *template = tree_string(body, "templateID", WARM_POOL_TEMPLATES[0]);
+    const char *template = tree_string(body, "templateID", USUAL_TEMPLATES[0]);
     json_t *env = json_object_get(body, "envVars"), *metadata = json_object_get(body, "metadata");
-    struct create_options options = {.profile = template, .env = json_is_null(env) ? NULL : env};
+    struct create_options options = {
+        .profile = template, .env = json_is_null(env) ? NULL : env, .keep_env = true};
     const struct resolved_profile *resolved =
         registry_profile(request->gateway, request->token, template, err);
-    for (size_t i = 0; !resolved && i < COUNT_OF(WARM_POOL_TEMPLATES); i++)
-        if (same(template, WARM_POOL_TEMPLATES[i]))
+    for (size_t i = 0; !resolved && i < COUNT_OF(USUAL_TEMPLATES); i++)
+        if (same(template, USUAL_TEMPLATES[i]))
             resolved =
                 registry_profile(request->gateway, request->token, options.profile = NULL, err);
-    double deadline;
-    if (!resolved || read_deadline(body, &deadline, err) < 0)
+    double timeout;
+    if (!resolved || read_timeout(body, &timeout, err) < 0)
         return NULL;
     const char *option = unsupported_option(body, resolved);
     if (option) {
@@ -177,11 +96,13 @@ static struct gateway_session *create(struct request *request, const json_t *bod
     }
     struct gateway_session *sandbox =
         registry_create(request->gateway, request->token, &options, err);
-    if (sandbox && amend(sandbox,
-                         json_pack("{ss sO* sf sb}", "template", template, "metadata",
-                                   json_is_object(metadata) ? metadata : NULL, "deadline", deadline,
-                                   "auto_pause", json_is_true(json_object_get(body, "autoPause"))),
-                         err) < 0)
+    AUTO_JSON json_t *note = json_pack(
+        "{ss sO* sf sf sb sb s[s]}", "template", template, "metadata",
+        json_is_object(metadata) ? metadata : NULL, "deadline", clock_wall() + timeout, "timeout",
+        timeout, "auto_pause", json_is_true(json_object_get(body, "autoPause")), "auto_resume",
+        json_is_true(json_object_get(json_object_get(body, "autoResume"), "enabled")), "keys",
+        request->token->id);
+    if (sandbox && sandbox_amend(request->dialect_state, sandbox, TAKE(note), err) < 0)
         registry_delete(TAKE(sandbox), request->token, NULL, NULL);
     return sandbox;
 }
@@ -206,19 +127,33 @@ static char *unescape_twice(struct bytes text)
     return plain;
 }
 
+/* RFC 3339. NAN if it is not. */
+static double parse_time(const char *text)
+{
+    struct tm time = {0};
+    const char *rest = strptime(text, "%Y-%m-%dT%T", &time);
+    char *zone = (char *)rest;
+    double fraction = rest && *rest == '.' ? strtod(rest, &zone) : 0;
+    if (!rest || (*zone && !strptime(zone, "%z", &time)))
+        return NAN;
+    double offset = (double)time.tm_gmtoff;
+    return (double)timegm(&time) + fraction - offset;
+}
+
 static bool matches(const struct request *request, const struct gateway_session *sandbox)
 {
     const char *states = request_query(request, "state");
     const char *template = request_query(request, "template");
     const char *after = request_query(request, "startedAfter");
-    if ((states && !strstr(states, is_paused(sandbox) ? "paused" : "running")) ||
-        (template && !same(template, tree_string(note_of(sandbox), "template", ""))) ||
-        (after && strcmp(timestamp_of(sandbox->record.created).text, after) < 0))
+    if ((states && !strstr(states, sandbox_is_paused(sandbox) ? "paused" : "running")) ||
+        (template && !same(template, tree_string(sandbox_note(sandbox), "template", ""))) ||
+        (after && sandbox->record.created < parse_time(after)))
         return false;
     struct bytes pairs = bytes_of(request_query(request, "metadata")), pair, name;
     while (bytes_split(&pairs, '&', &pair) && bytes_split(&pair, '=', &name)) {
         AUTO_FREE char *key = unescape_twice(name), *wanted = unescape_twice(pair);
-        const char *value = tree_string(json_object_get(note_of(sandbox), "metadata"), key, NULL);
+        const char *value =
+            tree_string(json_object_get(sandbox_note(sandbox), "metadata"), key, NULL);
         if (!value || !same(value, wanted))
             return false;
     }
@@ -228,18 +163,23 @@ static bool matches(const struct request *request, const struct gateway_session 
 /* One page holds them all, newest first unless asked otherwise. */
 void sandboxes_list(struct request *request)
 {
+    const char *after = request_query(request, "startedAfter");
+    if (after && isnan(parse_time(after))) {
+        request_refuse(request, 400, "bad_request", "Give startedAfter as 2026-01-31T12:00:00Z.");
+        return;
+    }
     bool ascending = bytes_is(bytes_of(request_query(request, "order")), "asc");
     json_t *list = json_array();
     for (struct gateway_session *each = NULL;
          (each = registry_next(request->gateway, request->token, each));)
-        if (note_of(each) && matches(request, each))
+        if (sandbox_note(each) && matches(request, each))
             json_array_insert_new(list, ascending ? json_array_size(list) : 0, describe(each));
     request_reply_json(request, 200, list);
 }
 
 void sandboxes_get(struct request *request)
 {
-    struct gateway_session *sandbox = find(request);
+    struct gateway_session *sandbox = sandbox_named(request);
     if (sandbox)
         reply_with_access(request, 200, sandbox);
 }
@@ -251,23 +191,36 @@ static void on_killed(void *request)
 
 void sandboxes_kill(struct request *request)
 {
-    struct gateway_session *sandbox = find(request);
+    struct gateway_session *sandbox = sandbox_named(request);
     if (sandbox)
         registry_delete(sandbox, request->token, on_killed, request);
+}
+
+static json_t *keys_with(const struct gateway_session *sandbox, const struct token *token)
+{
+    json_t *keys = json_pack("[s]", token->id), *key;
+    size_t i;
+    json_array_foreach (json_object_get(sandbox_note(sandbox), "keys"), i, key)
+        if (json_array_size(keys) < MAX_KEYS && !json_equal(key, json_array_get(keys, 0)))
+            json_array_append(keys, key);
+    return keys;
 }
 
 /* With `only_later`, a running sandbox keeps a deadline that is further off. NULL if refused. */
 static struct gateway_session *move_deadline(struct request *request, bool only_later)
 {
     struct error err;
-    double deadline;
+    double timeout;
     AUTO_JSON json_t *body = request_json(request);
-    struct gateway_session *sandbox = body ? find(request) : NULL;
+    struct gateway_session *sandbox = body ? sandbox_named(request) : NULL;
     if (!sandbox)
         return NULL;
-    double floor = only_later && !is_paused(sandbox) ? deadline_of(sandbox) : 0;
-    if (read_deadline(body, &deadline, &err) < 0 ||
-        amend(sandbox, json_pack("{sf}", "deadline", MAX(deadline, floor)), &err) < 0) {
+    double floor = only_later && !sandbox_is_paused(sandbox) ? sandbox_deadline(sandbox) : 0;
+    if (read_timeout(body, &timeout, &err) < 0 ||
+        sandbox_amend(request->dialect_state, sandbox,
+                      json_pack("{sf so}", "deadline", MAX(clock_wall() + timeout, floor), "keys",
+                                keys_with(sandbox, request->token)),
+                      &err) < 0) {
         request_fail(request, &err);
         return NULL;
     }
@@ -293,26 +246,22 @@ void sandboxes_connect(struct request *request)
 {
     struct error err;
     struct gateway_session *sandbox = move_deadline(request, true);
-    if (sandbox && !is_paused(sandbox))
+    if (sandbox && !sandbox_is_paused(sandbox))
         reply_with_access(request, 200, sandbox);
-    else if (sandbox && freeze(sandbox, false, on_resumed, request, &err) < 0)
+    else if (sandbox &&
+             sandbox_resume(request->dialect_state, sandbox, on_resumed, request, &err) < 0)
         request_fail(request, &err);
-}
-
-static void on_paused(void *request, UNUSED const struct message *reply, const struct error *err)
-{
-    if (err)
-        request_fail(request, err);
-    else
-        request_reply_empty(request, 204);
 }
 
 void sandboxes_pause(struct request *request)
 {
     struct error err;
-    struct gateway_session *sandbox = find(request);
-    if (sandbox && is_paused(sandbox))
+    AUTO_JSON json_t *body = request_json(request);
+    struct gateway_session *sandbox = body ? sandbox_named(request) : NULL;
+    bool keep_memory = !json_is_false(json_object_get(body, "memory"));
+    if (sandbox && sandbox_is_paused(sandbox))
         request_refuse(request, 409, "paused", "The sandbox is already paused.");
-    else if (sandbox && freeze(sandbox, true, on_paused, request, &err) < 0)
+    else if (sandbox && sandbox_pause(request->dialect_state, sandbox, keep_memory,
+                                      reply_when_answered, request, &err) < 0)
         request_fail(request, &err);
 }

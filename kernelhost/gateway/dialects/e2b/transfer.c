@@ -1,201 +1,169 @@
-/* files.read and files.write: streamed, and only within the workspace. */
+/*
+ * files.read and files.write, streamed. The host reaches only the workspace, so a file for anywhere
+ * else passes through it under a name of its own, and a script takes it the rest of the way.
+ */
 #include "base/file.h"
 #include "kernelhost/gateway/dialects/e2b/e2b.h"
-#include "kernelhost/gateway/dialects/e2b/multipart.h"
+#include "kernelhost/gateway/receive_files.h"
 #include "kernelhost/gateway/sessions/files.h"
 
-#define MAX_FILES 10000 /* in one request */
+#define MAX_FILES 10000   /* in one request */
+#define MAX_ELSEWHERE 256 /* of those */
 
-char *path_inward(const char *path)
+#define COPY_IN "test -f \"$1\" || " SCRIPT_ABSENT "; cat \"$1\" > \"$2\""
+#define MOVE_OUT                                                                                   \
+    "while test $# != 0; do mkdir -p \"${2%/*}/\" && mv -T \"$1\" \"$2\" || exit; shift 2; done"
+
+struct transfer {
+    struct request *request;
+    struct gateway_session *sandbox; /* retained */
+    char *name;                      /* of a download */
+    json_t *stored;                  /* the answer to an upload */
+    json_t *detours; /* in turn, a path in the workspace and the one that is meant */
+};
+
+/* NULL means that the request was refused. */
+static struct transfer *transfer_new(struct request *request)
 {
-    if (path_within(path, E2B_HOME))
-        return xasprintf(SERVER_WORKSPACE "%s", path + strlen(E2B_HOME));
-    if (path_within(path, "~") || same(path, "."))
-        return xasprintf(SERVER_WORKSPACE "%s", path + 1);
-    if (starts_with(path, "./"))
-        path += strlen("./");
-    return *path == '/' ? xstrdup(path)
-                        : xasprintf(SERVER_WORKSPACE "%s%s", *path ? "/" : "", path);
+    struct gateway_session *sandbox = sandbox_of(request);
+    if (!sandbox)
+        return NULL;
+    struct transfer *transfer = xmalloc(sizeof *transfer);
+    *transfer = (struct transfer){request, session_retain(sandbox), .stored = json_array(),
+                                  .detours = json_array()};
+    return transfer;
 }
 
-char *path_outward(const char *path)
+static const char *detour_at(const struct transfer *transfer, size_t index)
 {
-    return path_within(path, SERVER_WORKSPACE)
-               ? xasprintf(E2B_HOME "%s", path + strlen(SERVER_WORKSPACE))
-               : xstrdup(path);
+    return json_string_value(json_array_get(transfer->detours, index));
 }
 
-static char *workspace_path(const char *path, struct error *err)
+static void ignore_removal(UNUSED void *context, UNUSED const struct error *err)
 {
-    AUTO_FREE char *inner = path_inward(path ? path : "");
-    if (path_within(inner, SERVER_WORKSPACE))
-        return TAKE(inner);
-    error_usage(err,
-                "reading or writing files outside " E2B_HOME " is not supported by kernelhost");
-    return NULL;
 }
 
-static void on_opened(void *request, int fd, const struct error *err)
+static void transfer_free(struct transfer *transfer)
 {
-    const char *path = request_query(request, "path");
+    for (size_t i = 0; detour_at(transfer, i); i += 2)
+        files_remove(transfer->sandbox, transfer->request->token, detour_at(transfer, i),
+                     ignore_removal, NULL);
+    session_release(&transfer->sandbox);
+    json_decref(transfer->stored);
+    json_decref(transfer->detours);
+    free(transfer->name);
+    free(transfer);
+}
+
+/* Where in the workspace the host reads or writes that file. The caller frees it. */
+static char *way_to(struct transfer *transfer, const char *path)
+{
+    if (path_within(path, SERVER_WORKSPACE))
+        return xstrdup(path);
+    char *detour = xasprintf(SERVER_WORKSPACE "/.transfer-%s", uuid_new().text);
+    json_array_append_new(transfer->detours, json_string(detour));
+    json_array_append_new(transfer->detours, tree_text(bytes_of(path)));
+    return detour;
+}
+
+static void on_opened(void *context, int fd, const struct error *err)
+{
+    struct transfer *transfer = context;
+    struct request *request = transfer->request;
+    AUTO_FREE char *name = TAKE(transfer->name);
+    transfer_free(transfer);
     if (err)
         request_fail(request, err);
     else
-        request_send_file(request, fd, path_name(path ? path : "file"));
+        request_send_file(request, fd, name);
+}
+
+static void on_copied(void *context, UNUSED struct bytes output, const struct error *err)
+{
+    struct transfer *transfer = context;
+    if (err)
+        on_opened(transfer, -1, err);
+    else
+        files_open(transfer->sandbox, transfer->request->token, detour_at(transfer, 0), on_opened,
+                   transfer);
 }
 
 void transfer_download(struct request *request)
 {
-    struct error err;
-    struct gateway_session *sandbox = sandbox_of(request);
-    AUTO_FREE char *path = sandbox ? workspace_path(request_query(request, "path"), &err) : NULL;
-    if (path)
-        files_open(sandbox, request->token, path, on_opened, request);
-    else if (sandbox)
-        request_fail(request, &err);
-}
-
-/* A body is one file, or a form of several that are stored one after another. */
-struct delivery {
-    struct request *request;
-    struct gateway_session *sandbox;
-    bool is_form, body_ended;
-    struct multipart form;
-    struct upload *upload;
-    bool waiting; /* for the upload */
-    json_t *stored;
-};
-
-/* Finishes the request. */
-static void conclude(struct delivery *delivery, const struct error *err)
-{
-    if (delivery->upload)
-        upload_abandon(delivery->upload);
-    if (err && err->number == EDQUOT)
-        request_refuse(delivery->request, 507, "disk_full", "%s", err->text);
-    else if (err)
-        request_fail(delivery->request, err);
+    struct transfer *transfer = transfer_new(request);
+    if (!transfer)
+        return;
+    const char *asked = request_query(request, "path");
+    AUTO_FREE char *path = path_inward(asked ? asked : ""), *way = way_to(transfer, path);
+    transfer->name = xstrdup(path_name(path));
+    if (same(way, path))
+        files_open(transfer->sandbox, request->token, path, on_opened, transfer);
     else
-        request_reply_json(delivery->request, 200, TAKE(delivery->stored));
-    json_decref(delivery->stored);
-    multipart_free(&delivery->form);
-    session_release(&delivery->sandbox);
-    free(delivery);
+        script_run(transfer->sandbox, COPY_IN, json_pack("[ss]", path, way), on_copied, transfer);
 }
 
-static void set_waiting(struct delivery *delivery, bool waiting)
+/* A path in the query is for the first file and overrides its name. A signature covers no other. */
+static char *place(void *context, const char *name, UNUSED const json_t *fields,
+                   struct gateway_session **session, struct error *err)
 {
-    delivery->waiting = waiting;
-    if (!delivery->body_ended)
-        request_pause(delivery->request, waiting);
-}
-
-static void advance(struct delivery *delivery);
-
-static void on_ready(void *context)
-{
-    struct delivery *delivery = context;
-    set_waiting(delivery, false);
-    if (delivery->is_form)
-        advance(delivery);
-}
-
-static void on_stored(void *context, UNUSED uint64_t size, UNUSED bool replaced,
-                      const struct error *err)
-{
-    struct delivery *delivery = context;
-    delivery->upload = NULL;
-    if (err || !delivery->is_form)
-        conclude(delivery, err);
-    else
-        on_ready(delivery);
-}
-
-/* A path in the query is for the first file, and overrides its name. */
-static int begin_file(struct delivery *delivery, struct bytes name, struct error *err)
-{
-    static const struct upload_handlers HANDLERS = {on_ready, on_stored};
-    const char *asked = request_query(delivery->request, "path");
-    size_t count = json_array_size(delivery->stored);
-    AUTO_FREE char *given = asked && count == 0 ? xstrdup(asked) : bytes_dup(name);
-    AUTO_FREE char *path = workspace_path(given, err);
-    if (count == MAX_FILES)
-        return error_usage(err, "send at most %d files at a time", MAX_FILES);
-    if (!path || !(delivery->upload = upload_start(delivery->sandbox, delivery->request->token,
-                                                   path, 0, &HANDLERS, delivery, err)))
-        return -1;
-    AUTO_FREE char *shown = path_outward(path);
-    json_array_append_new(delivery->stored,
+    struct transfer *transfer = context;
+    const char *asked = request_query(transfer->request, "path");
+    size_t count = json_array_size(transfer->stored);
+    if (count == MAX_FILES || json_array_size(transfer->detours) / 2 == MAX_ELSEWHERE) {
+        error_usage(err, "send at most %d files at a time, and %d for outside " E2B_HOME, MAX_FILES,
+                    MAX_ELSEWHERE);
+        return NULL;
+    }
+    if (count && asked && *asked && request_query(transfer->request, "signature")) {
+        error_usage(err, "this address is signed for one file");
+        return NULL;
+    }
+    name = asked && *asked && count == 0 ? asked : name;
+    AUTO_FREE char *path = path_inward(name), *shown = path_outward(path, name);
+    json_array_append_new(transfer->stored,
                           json_pack("{so so ss}", "name", tree_text(bytes_of(path_name(shown))),
                                     "path", tree_text(bytes_of(shown)), "type", "file"));
-    return 0;
+    *session = transfer->sandbox;
+    return way_to(transfer, path);
 }
 
-static void advance(struct delivery *delivery)
+static void on_delivered(void *context, UNUSED struct bytes output, const struct error *err)
 {
-    struct error err = {0};
-    struct bytes view;
-    while (!delivery->waiting) {
-        enum multipart_event event = multipart_next(&delivery->form, &view);
-        if (event == MULTIPART_DATA) {
-            set_waiting(delivery, !upload_write(delivery->upload, view));
-        } else if (event == MULTIPART_END) {
-            upload_finish(delivery->upload);
-            set_waiting(delivery, true);
-        } else if (event == MULTIPART_BEGIN) {
-            if (begin_file(delivery, view, &err) < 0) {
-                conclude(delivery, &err);
-                return;
-            }
-        } else if (event == MULTIPART_MALFORMED || delivery->body_ended) {
-            error_usage(&err, "the form is malformed or cut short");
-            conclude(delivery, event == MULTIPART_DONE ? NULL : &err);
-            return;
-        } else {
-            return;
-        }
-    }
+    struct transfer *transfer = context;
+    struct request *request = transfer->request;
+    AUTO_JSON json_t *stored = TAKE(transfer->stored);
+    if (!err)
+        json_array_clear(transfer->detours);
+    transfer_free(transfer);
+    if (err && err->number == EDQUOT)
+        request_refuse(request, 507, "disk_full", "%s", err->text);
+    else if (err)
+        request_fail(request, err);
+    else if (json_array_size(stored) == 0)
+        request_refuse(request, 400, "bad_request", "The form has no file.");
+    else
+        request_reply_json(request, 200, TAKE(stored));
 }
 
-static void on_body(void *context, struct bytes piece)
+static void on_received(void *context, const struct error *err)
 {
-    struct delivery *delivery = context;
-    delivery->body_ended = !piece.data;
-    if (delivery->is_form) {
-        multipart_feed(&delivery->form, piece);
-        advance(delivery);
-    } else if (piece.data) {
-        set_waiting(delivery, !upload_write(delivery->upload, piece));
-    } else {
-        upload_finish(delivery->upload);
-    }
-}
-
-static void on_gone(void *delivery)
-{
-    struct error err;
-    error_usage(&err, "the client left");
-    conclude(delivery, &err);
+    struct transfer *transfer = context;
+    if (err || !detour_at(transfer, 0))
+        on_delivered(transfer, NO_BYTES, err);
+    else
+        script_run(transfer->sandbox, MOVE_OUT, json_incref(transfer->detours), on_delivered,
+                   transfer);
 }
 
 void transfer_upload(struct request *request)
 {
-    static const struct request_handlers HANDLERS = {.gone = on_gone, .body = on_body};
-    struct gateway_session *sandbox = sandbox_of(request);
-    if (!sandbox)
-        return;
+    static const struct receive_handlers HANDLERS = {place, on_received};
     if (request_header(request, "Content-Encoding")) {
         request_refuse(request, 501, "not_supported",
                        "Compressed uploads are not supported by kernelhost.");
         return;
     }
-    struct error err = {0};
-    const char *type = request_header(request, "Content-Type");
-    struct delivery *delivery = xmalloc(sizeof *delivery);
-    *delivery = (struct delivery){request, session_retain(sandbox), .stored = json_array()};
-    delivery->is_form = type && multipart_start(&delivery->form, type);
-    if (!delivery->is_form && begin_file(delivery, BYTES(""), &err) < 0)
-        conclude(delivery, &err);
-    else
-        request_follow(request, &HANDLERS, delivery);
+    struct transfer *transfer = transfer_new(request);
+    if (transfer)
+        receive_files(request, &HANDLERS, transfer);
 }

@@ -27,6 +27,7 @@ struct channels {
     char *name; /* NULL for a client that wants no replay */
     enum framing framing;
     struct client_limits limits;
+    bool owes_warning; /* that its files will be erased */
 
     struct websocket *websocket; /* NULL until the upgrade */
     struct link *link;           /* NULL while the session has ended */
@@ -167,6 +168,21 @@ static void send_fitted(struct channels *channels, const struct message *message
         tell(channels, message, channels->notice);
 }
 
+static void warn(struct channels *channels, const struct message *message)
+{
+    const char *notice = blank_widget_notice(&channels->limits, message);
+    if (notice)
+        tell(channels, message, notice);
+    if (!channels->owes_warning || !message_is(message, "execute_reply") ||
+        !bytes_contain(message_extra(message, "files"), "{"))
+        return;
+    channels->owes_warning = false;
+    tell(channels, message,
+         "Files that this kernel saves are on the server, not in JupyterLab's folders, and are "
+         "erased when the kernel is shut down or JupyterLab stops. A server with --tenant-folder "
+         "keeps them.");
+}
+
 static void on_second(UNUSED int fd, UNUSED short what, void *owner)
 {
     ((struct channels *)owner)->paced = 0;
@@ -179,6 +195,7 @@ static void on_kernel_message(void *owner, struct message *message)
     if (message->channel == CHANNEL_HOST)
         return;
     unanswered_hear(&channels->unanswered, message);
+    warn(channels, message);
     if (!send_if_it_fits(channels, message))
         send_fitted(channels, message);
     if (channels->name)
@@ -262,7 +279,9 @@ static void on_client_message(void *owner, struct bytes payload)
         link_free(&channels->link);
     unanswered_add(&channels->unanswered, message, NO_BYTES);
     if (channels->link || (!channels->session->deleted && attach(channels, &err) == 0)) {
-        link_send(channels->link, message);
+        AUTO_MESSAGE struct message *fitted =
+            fit_request(&channels->limits, message, channels->owes_warning);
+        link_send(channels->link, fitted);
         websocket_pause(channels->websocket, link_backlog(channels->link) > MAX_BACKLOG);
     } else if (channels->session->deleted) {
         on_link_closed(channels, NULL);
@@ -402,6 +421,8 @@ void channels_open(struct request *request)
         return;
     }
     channels->limits = client_limits_of(request_header(request, "User-Agent"), channels->framing);
+    channels->owes_warning = channels->limits.deletes_kernels && session->resolved &&
+                             !session->resolved->profile->tenant_folder;
     channels->second = evtimer_new(request->gateway->loop, on_second, channels);
     session_retain(session)->connections++;
     LIST_INSERT_HEAD((struct channels_list *)request->dialect_state, channels, peers);

@@ -6,10 +6,13 @@
 #include "base/text.h"
 #include "base/units.h"
 
-#define ENVELOPE                                                                                   \
-    (4 * MESSAGE_MAX_HEADER) /* room for the two headers, and for what is added here               \
-                              */
-#define WORST_ESCAPE 6       /* a byte can become \u0000 */
+/* Room for the two headers, and for what is added here. */
+#define ENVELOPE (4 * MESSAGE_MAX_HEADER)
+#define WORST_ESCAPE 6 /* a byte can become \u0000 */
+
+#define NO_BINARY                                                                                  \
+    "Jupyter's --gateway-url cannot carry binary data. A kernel that runs `kernelhost kernel "     \
+    "--server URL` can."
 
 /* Their libraries' defaults. Every one of these speaks the legacy framing alone. */
 static const struct {
@@ -17,7 +20,8 @@ static const struct {
     struct client_limits limits;
 } CLIENTS[] = {
     /* `jupyter lab --gateway-url`, which also leaves out the rate limit that guards the browser. */
-    {"Tornado/", {.max_message = 10 * MIB, .rate = 1000, .text_only = true}},
+    {"Tornado/",
+     {.max_message = 10 * MIB, .rate = 1000, .text_only = true, .deletes_kernels = true}},
     {"aiohttp/", {.max_message = 4 * MIB}},
     {"websockets/", {.max_message = 1 * MIB}},
 };
@@ -38,6 +42,29 @@ struct client_limits client_limits_of(const char *agent, enum framing framing)
         if (strstr(agent, CLIENTS[i].agent))
             return CLIENTS[i].limits;
     return (struct client_limits){0};
+}
+
+struct message *fit_request(const struct client_limits *limits, struct message *message,
+                            bool list_files)
+{
+    if (!limits->max_message || !message_is(message, "execute_request") ||
+        scan_get(message->parts[PART_METADATA], "kernelhost").data)
+        return message_retain(message);
+    AUTO_FREE char *extras =
+        xasprintf("{\"max_image\":%zu,\"files\":%s}", limits->max_message - 2 * ENVELOPE,
+                  list_files ? "true" : "false");
+    return message_with_member(message, PART_METADATA, "kernelhost", bytes_of(extras));
+}
+
+/* Its pictures answer the page's own messages, so a notice beside them would reach no cell. */
+const char *blank_widget_notice(const struct client_limits *limits, const struct message *message)
+{
+    if (!limits->text_only || !message_is(message, "comm_open"))
+        return NULL;
+    struct bytes state = scan_get(message_field(message, "data"), "state");
+    return scan_equals(scan_get(state, "_model_name"), "MPLCanvasModel")
+               ? "This figure will stay blank; use %matplotlib inline. " NO_BINARY
+               : NULL;
 }
 
 void split_message_free(struct split_message *split)
@@ -202,7 +229,5 @@ void fit(const struct client_limits *limits, const struct message *message,
         return;
     }
     message_queue_push(&split->messages, text);
-    split->notice = xstrdup("A widget's binary data was left out, because Jupyter's --gateway-url "
-                            "cannot carry it. A kernel that runs `kernelhost kernel --server "
-                            "URL` can.");
+    split->notice = xstrdup("A widget's binary data was left out. " NO_BINARY);
 }

@@ -11,10 +11,21 @@ struct client_limits {
     size_t max_message;
     unsigned rate; /* messages a second */
     bool text_only;
+    bool deletes_kernels; /* when it stops, with its user none the wiser */
 };
 
 /* By the client's User-Agent, which may be NULL. */
 struct client_limits client_limits_of(const char *agent, enum framing framing);
+
+/*
+ * A cell's request, asking the kernel for images that fit and, with `list_files`, for the files
+ * that it changes. Any other message is returned as it is. The caller releases the result.
+ */
+struct message *fit_request(const struct client_limits *limits, struct message *message,
+                            bool list_files);
+
+/* Why this message, though it fits, opens a widget that this client will show blank; or NULL. */
+const char *blank_widget_notice(const struct client_limits *limits, const struct message *message);
 
 /* Starts zeroed, and owns its members. */
 struct split_message {

@@ -11,8 +11,7 @@
 void kernelspecs_list(struct request *request);
 void kernelspecs_get(struct request *request);
 
-/* The name under which a kernel of this resolved profile is shown, unless it was asked for by
- * another. */
+/* The name under which a kernel of this profile is shown, unless it was asked for by another. */
 const char *kernelspec_name(const struct request *request, const struct resolved_profile *resolved);
 
 /* kernels.c */

@@ -25,7 +25,7 @@ static void get_status(struct request *request)
 }
 
 static const struct route ROUTES[] = {
-    {"GET", "/api", get_version},
+    {"GET", "/api", get_version, ROUTE_OPEN},
     {"GET", "/api/status", get_status},
     {"GET", "/api/kernelspecs", kernelspecs_list},
     {"GET", "/api/kernelspecs/:name", kernelspecs_get},
@@ -44,9 +44,10 @@ static const struct route ROUTES[] = {
     {0},
 };
 
-const struct dialect JUPYTER_DIALECT = {
+static const struct dialect JUPYTER_DIALECT = {
     .name = "jupyter",
     .routes = ROUTES,
     .start = channels_start,
     .stop = free,
 };
+REGISTER_DIALECT(JUPYTER_DIALECT);

@@ -3,6 +3,8 @@
 #include "base/units.h"
 #include "kernelhost/gateway/dialects/mcp/call.h"
 
+#define RUNNING_TOOLS 2 /* the first in tools.json, which can reach the profile's hosts */
+
 /* Of more than a few packages, a model is told only of those it would reach for. */
 #define FEW_PACKAGES 20
 static const char MAIN_PACKAGES[] =
@@ -98,15 +100,25 @@ void catalog_list(struct mcp_call *call)
     buffer_add_text(&text, tree_string(execute, "description", ""));
     describe_profile(&text, call->gateway, resolved);
     json_object_set_new(execute, "description", tree_text(buffer_view(&text)));
-    json_object_set_new(json_object_get(execute, "annotations"), "openWorldHint",
-                        json_boolean(resolved->profile->allowed_hosts.count));
+    for (size_t i = 0; i < RUNNING_TOOLS; i++)
+        json_object_set_new(json_object_get(json_array_get(tools, i), "annotations"),
+                            "openWorldHint", json_boolean(resolved->profile->allowed_hosts.count));
+    size_t i;
+    json_t *tool;
+    json_array_foreach (call->caller.pinned ? tools : NULL, i, tool)
+        json_object_del(schema_part(tool, "properties"), "session");
     call_succeed(call, json_pack("{so}", "tools", tools));
 }
 
 static int check_value(const char *key, const json_t *value, const json_t *schema,
                        struct error *err)
 {
-    if (same(tree_string(schema, "type", ""), "number"))
+    const char *type = tree_string(schema, "type", "");
+    if (same(type, "boolean"))
+        return json_is_boolean(value) ? 0 : error_usage(err, "\"%s\" must be true or false", key);
+    if (same(type, "object"))
+        return json_is_object(value) ? 0 : error_usage(err, "\"%s\" must be an object", key);
+    if (same(type, "number"))
         return json_number_value(value) > 0
                    ? 0
                    : error_usage(err, "\"%s\" must be a number above 0", key);

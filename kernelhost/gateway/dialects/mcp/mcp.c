@@ -1,10 +1,13 @@
 #include "kernelhost/gateway/dialects/mcp/call.h"
 
+#include "base/digest.h"
 #include "base/version.h"
+#include "kernelhost/gateway/sessions/command.h"
 #include "kernelhost/gateway/sessions/execute.h"
 
 #define META(key) "io.modelcontextprotocol/" key
 #define CACHE_MS 60000
+#define MAX_ENDED 1024
 
 /* Newest first. All but the first begin with `initialize`. */
 static const char *const REVISIONS[] = {MCP_STATELESS_REVISION, "2025-11-25", "2025-06-18",
@@ -14,12 +17,16 @@ struct mcp {
     struct gateway *gateway;
     json_t *catalog;
     LIST_HEAD(, mcp_call) calls; /* bounded by the transports: each has a request behind it */
+    struct one_offs one_offs;
+    struct digest ended[MAX_ENDED]; /* a ring of conversations */
+    size_t ended_count;
 };
 
 struct mcp *mcp_new(struct gateway *gateway)
 {
     struct mcp *mcp = xmalloc(sizeof *mcp);
     *mcp = (struct mcp){.gateway = gateway, .catalog = catalog_load()};
+    TAILQ_INIT(&mcp->one_offs);
     return mcp;
 }
 
@@ -30,8 +37,30 @@ void mcp_free(struct mcp **variable)
         LIST_REMOVE(call, peers);
         call->caller.answer = NULL;
     }
-    if (mcp)
+    if (mcp) {
+        one_offs_remove(&mcp->one_offs, NULL);
         json_decref(mcp->catalog);
+    }
+}
+
+static struct digest conversation_key(const struct mcp_caller *caller)
+{
+    AUTO_FREE char *text = xasprintf("%s/%s", caller->token->tenant, caller->conversation.text);
+    return digest_of(bytes_of(text));
+}
+
+void mcp_end_conversation(struct mcp *mcp, const struct mcp_caller *caller)
+{
+    mcp->ended[mcp->ended_count++ % MAX_ENDED] = conversation_key(caller);
+}
+
+bool mcp_conversation_ended(const struct mcp *mcp, const struct mcp_caller *caller)
+{
+    struct digest key = conversation_key(caller);
+    for (size_t i = 0; i < MIN(mcp->ended_count, MAX_ENDED); i++)
+        if (same(mcp->ended[i].text, key.text))
+            return true;
+    return false;
 }
 
 char *mcp_session_name(const struct uuid *conversation)
@@ -70,12 +99,6 @@ static json_t *server_info(void)
     return json_pack("{ss ss}", "name", "kernelhost", "version", KERNELHOST_VERSION);
 }
 
-json_t *rpc_error(json_t *id, enum rpc_code code, const char *message)
-{
-    return json_pack("{ss sO? s{si so}}", "jsonrpc", "2.0", "id", id, "error", "code", code,
-                     "message", tree_text(bytes_of(message)));
-}
-
 static void conclude(struct mcp_call *call, unsigned status, json_t *response)
 {
     if (call->cancelled || !call->caller.answer)
@@ -86,6 +109,8 @@ static void conclude(struct mcp_call *call, unsigned status, json_t *response)
     }
     session_release(&call->session);
     token_release(&call->caller.token);
+    free(call->caller.pinned);
+    json_decref(call->structured);
     json_decref(call->arguments);
     json_decref(call->message);
     free(call);
@@ -166,6 +191,8 @@ static void cancel(struct mcp_call *call)
 {
     if (call->execution && !call->cancelled)
         execution_interrupt(call->execution);
+    if (call->command)
+        command_kill(call->command);
     call->cancelled = true;
 }
 
@@ -222,12 +249,14 @@ void mcp_handle(struct mcp *mcp, const struct mcp_caller *caller, json_t *messag
     *call = (struct mcp_call){
         .gateway = mcp->gateway,
         .catalog = mcp->catalog,
+        .one_offs = &mcp->one_offs,
         .caller = *caller,
         .message = json_incref(message),
-        .id = json_is_string(id) || json_is_number(id) ? id : NULL,
+        .id = json_is_string(id) || json_is_integer(id) || json_is_object(id) ? id : NULL,
         .params = json_object_get(message, "params"),
     };
     token_retain(caller->token);
+    call->caller.pinned = caller->pinned ? xstrdup(caller->pinned) : NULL;
     LIST_INSERT_HEAD(&mcp->calls, call, peers);
 
     if (!same(tree_string(message, "jsonrpc", ""), "2.0") || !method || id != call->id ||

@@ -1,6 +1,6 @@
 /*
  * The Model Context Protocol, apart from its transports. It serves the revisions that begin with
- * `initialize` and the stateless one side by side, and keeps nothing but the calls that are
+ * `initialize` and the stateless one side by side, and keeps little but the calls that are
  * running.
  */
 #pragma once
@@ -18,6 +18,10 @@ enum rpc_code {
     RPC_HEADER_MISMATCH = -32020,
     RPC_UNSUPPORTED_VERSION = -32022,
 };
+
+/* A message from text and to it. Use no other way, since an id may be held in a form of its own. */
+json_t *rpc_parse(struct bytes text, struct error *err);
+void rpc_dump(struct buffer *out, const json_t *message);
 
 /* A whole response. `id` is borrowed, and may be NULL. */
 json_t *rpc_error(json_t *id, enum rpc_code code, const char *message);
@@ -41,12 +45,17 @@ struct mcp_caller {
     struct uuid conversation; /* gives its tools a session to default to; may be empty */
     mcp_answer *answer;       /* called exactly once, perhaps at once */
     void *context;
+    char *pinned; /* the one session that every call uses, or NULL */
 };
 
 void mcp_handle(struct mcp *mcp, const struct mcp_caller *caller, json_t *message);
 
 /* Interrupts what is running for that context. Its answer still follows, from the loop. */
 void mcp_cancel(struct mcp *mcp, const void *context);
+
+/* Only the latest of those that were ended are remembered. */
+void mcp_end_conversation(struct mcp *mcp, const struct mcp_caller *caller);
+bool mcp_conversation_ended(const struct mcp *mcp, const struct mcp_caller *caller);
 
 /* The name of a conversation's default session; the caller frees it. */
 char *mcp_session_name(const struct uuid *conversation);

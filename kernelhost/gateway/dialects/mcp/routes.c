@@ -66,10 +66,22 @@ static json_t *fault_in(const struct request *request, json_t *message)
 
 static void on_answer(void *request, unsigned status, json_t *response)
 {
-    if (response)
-        request_reply_json(request, status, response);
-    else
+    AUTO_JSON json_t *taken = response;
+    AUTO_BUFFER struct buffer body = {0};
+    if (!response) {
         request_reply_empty(request, status);
+        return;
+    }
+    rpc_dump(&body, response);
+    request_reply_buffer(request, status, "application/json", &body);
+}
+
+static struct mcp_caller caller_of(struct request *request)
+{
+    const char *pinned = request_query(request, "session");
+    pinned = pinned ? pinned : request_header(request, "Kernelhost-Session");
+    return (struct mcp_caller){request->token, conversation_of(request), on_answer, request,
+                               (char *)pinned};
 }
 
 static void on_gone(void *context)
@@ -78,21 +90,45 @@ static void on_gone(void *context)
     mcp_cancel(request->dialect_state, request);
 }
 
+static void on_gone_uncancelled(void *context)
+{
+    struct request *request = context;
+    if (request->token->revoked)
+        on_gone(request);
+}
+
+/*
+ * In a conversation a call is cancelled by a notification, and a lost connection means nothing.
+ * `kernelhost mcp --server` hangs up instead, since a notification could overtake its call.
+ */
+static bool cancels_by_hanging_up(const struct request *request, const json_t *message)
+{
+    return mcp_revision_of(message) || !request_header(request, CONVERSATION_HEADER) ||
+           bytes_start_with(bytes_of(request_header(request, "User-Agent")), "kernelhost");
+}
+
 static void post_message(struct request *request)
 {
-    static const struct request_handlers HANDLERS = {.gone = on_gone};
+    static const struct request_handlers CANCEL = {.gone = on_gone};
+    static const struct request_handlers GO_ON = {.gone = on_gone_uncancelled};
     struct error err;
-    AUTO_JSON json_t *message = tree_parse(buffer_view(&request->body), &err);
+    struct mcp_caller caller = caller_of(request);
+    AUTO_JSON json_t *message = rpc_parse(buffer_view(&request->body), &err);
     json_t *fault =
         message ? fault_in(request, message) : rpc_error(NULL, RPC_PARSE_ERROR, err.text);
     if (fault) {
-        request_reply_json(request, 400, fault);
+        on_answer(request, 400, fault);
         return;
     }
-    if (same(tree_string(message, "method", ""), "initialize"))
+    if (same(tree_string(message, "method", ""), "initialize")) {
         request_add_header(request, CONVERSATION_HEADER, gateway_new_id(request->gateway).text);
-    request_follow(request, &HANDLERS, request);
-    struct mcp_caller caller = {request->token, conversation_of(request), on_answer, request};
+    } else if (mcp_conversation_ended(request->dialect_state, &caller)) {
+        on_answer(request, 404,
+                  rpc_error(json_object_get(message, "id"), RPC_REFUSED,
+                            "That " CONVERSATION_HEADER " has ended; initialize again."));
+        return;
+    }
+    request_follow(request, cancels_by_hanging_up(request, message) ? &CANCEL : &GO_ON, request);
     mcp_handle(request->dialect_state, &caller, message);
 }
 
@@ -103,13 +139,16 @@ static void on_deleted(void *request)
 
 static void end_conversation(struct request *request)
 {
-    struct uuid conversation = conversation_of(request);
-    AUTO_FREE char *name = mcp_session_name(&conversation);
-    struct gateway_session *session = registry_find(request->gateway, request->token, name);
-    if (!*conversation.text)
+    struct mcp_caller caller = caller_of(request);
+    if (!*caller.conversation.text) {
         request_refuse(request, 400, "bad_request",
                        "Name the conversation in " CONVERSATION_HEADER ".");
-    else if (session)
+        return;
+    }
+    mcp_end_conversation(request->dialect_state, &caller);
+    AUTO_FREE char *name = mcp_session_name(&caller.conversation);
+    struct gateway_session *session = registry_find(request->gateway, request->token, name);
+    if (session)
         registry_delete(session, request->token, on_deleted, request);
     else
         on_deleted(request);
@@ -143,5 +182,6 @@ static const struct route ROUTES[] = {
     {0},
 };
 
-const struct dialect MCP_DIALECT = {
+static const struct dialect MCP_DIALECT = {
     .name = "mcp", .routes = ROUTES, .explain = explain, .start = start, .stop = stop};
+REGISTER_DIALECT(MCP_DIALECT);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "kernelhost/gateway/gateway.h"
 #include "kernelhost/gateway/http/request.h"
 
 #define MAX_LINE REQUEST_MAX_BODY
@@ -35,7 +36,7 @@ void stdio_answer(void *context, UNUSED unsigned status, json_t *response)
     struct stdio *stdio = context;
     AUTO_BUFFER struct buffer line = {0};
     if (response) {
-        tree_dump(&line, response);
+        rpc_dump(&line, response);
         buffer_add_char(&line, '\n');
         json_decref(response);
     }
@@ -51,7 +52,7 @@ static void take_line(struct stdio *stdio)
     struct bytes line = bytes_trim(buffer_view(&stdio->line));
     if (!line.size && !stdio->too_long)
         return;
-    AUTO_JSON json_t *message = stdio->too_long ? NULL : tree_parse(line, &err);
+    AUTO_JSON json_t *message = stdio->too_long ? NULL : rpc_parse(line, &err);
     json_t *id = json_object_get(message, "id");
     stdio->unanswered++;
     if (!message)

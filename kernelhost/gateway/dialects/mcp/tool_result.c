@@ -1,4 +1,4 @@
-/* A cell's result as text and images for a model. */
+/* A cell's or a command's result as text and images for a model. */
 #include "base/base64.h"
 #include "base/json_view.h"
 #include "base/units.h"
@@ -14,6 +14,7 @@ static const struct {
 } REMARKS[] = {
     {"state", "\"lost\"", "The kernel was restarted: earlier variables are gone, files are kept."},
     {"state", "\"rolled_back\"", "The variables are as they were before this call."},
+    {"timed_out", "true", "The command was stopped at its time limit."},
     {"truncated", "true", "Some output was cut. Print less, or write it to a file."},
 };
 
@@ -66,13 +67,14 @@ static void add_error(struct buffer *text, struct bytes error)
         buffer_printf(text, "%s: %s\n", name, message ? message : "");
 }
 
-void outcome_render(struct bytes result, struct buffer *text, json_t *images)
+static void add_streams(struct buffer *text, struct bytes result)
 {
     add_paragraph(text, "", scan_get(result, "stdout"));
     add_paragraph(text, "stderr:\n", scan_get(result, "stderr"));
-    for (struct bytes rest = scan_get(result, "results"), item; scan_next_item(&rest, &item);)
-        add_output(text, images, item);
-    add_error(text, scan_get(result, "error"));
+}
+
+static void add_files_and_remarks(struct buffer *text, struct bytes result)
+{
     for (struct bytes rest = scan_get(result, "files"), file; scan_next_item(&rest, &file);) {
         AUTO_FREE char *change = scan_dup(scan_get(file, "change"));
         buffer_printf(text, "File %s: %.*s", change ? change : "changed",
@@ -87,6 +89,29 @@ void outcome_render(struct bytes result, struct buffer *text, json_t *images)
     for (size_t i = 0; i < COUNT_OF(REMARKS); i++)
         if (bytes_is(scan_get(result, REMARKS[i].key), REMARKS[i].value))
             buffer_printf(text, "%s\n", REMARKS[i].remark);
+}
+
+struct bytes checked_value(struct bytes result)
+{
+    return scan_equals(scan_get(result, "status"), "ok") ? scan_get(result, "value") : NO_BYTES;
+}
+
+void render_cell(struct bytes result, struct buffer *text, json_t *images)
+{
+    add_streams(text, result);
+    for (struct bytes rest = scan_get(result, "results"), item; scan_next_item(&rest, &item);)
+        add_output(text, images, item);
+    if (checked_value(result).data)
+        buffer_printf(text, "value: %.*s\n", BYTES_ARG(checked_value(result)));
+    add_error(text, scan_get(result, "error"));
+    add_files_and_remarks(text, result);
     if (!text->size && !json_array_size(images))
         buffer_add_text(text, "The code ran and printed nothing.\n");
+}
+
+void render_command(struct bytes result, struct buffer *text)
+{
+    add_streams(text, result);
+    add_files_and_remarks(text, result);
+    buffer_printf(text, "exit code: %.*s\n", BYTES_ARG(scan_get(result, "exit_code")));
 }

@@ -1,4 +1,10 @@
-/* A multipart/form-data body, read as it arrives and in bounded memory. It does no I/O. */
+/*
+ * A multipart/form-data body, read as it arrives and in bounded memory. It does no I/O.
+ *
+ * libmicrohttpd's post processor (0.9.75) cannot serve. Given a parameter after the boundary, such
+ * as a charset, it finds no part and reports success. It refuses an epilogue, a boundary of one
+ * character and a file whose own type is multipart/mixed, and it never says where a part ends.
+ */
 #pragma once
 
 #include "base/buffer.h"
@@ -14,7 +20,8 @@ enum multipart_event {
 
 struct multipart {
     struct buffer delimiter, pending, name;
-    size_t taken; /* bytes at the front of `pending` that are dealt with */
+    struct buffer field; /* the name of the present part, as opposed to its file's */
+    size_t taken;        /* bytes at the front of `pending` that are dealt with */
     enum {
         MULTIPART_PREAMBLE,
         MULTIPART_HEAD,

@@ -1,4 +1,4 @@
-#include "kernelhost/gateway/dialects/e2b/multipart.h"
+#include "kernelhost/gateway/http/multipart.h"
 
 #define MAX_HEAD (16 * KIB)
 
@@ -33,6 +33,7 @@ void multipart_free(struct multipart *reader)
     buffer_free(&reader->delimiter);
     buffer_free(&reader->pending);
     buffer_free(&reader->name);
+    buffer_free(&reader->field);
 }
 
 void multipart_feed(struct multipart *reader, struct bytes piece)
@@ -43,10 +44,9 @@ void multipart_feed(struct multipart *reader, struct bytes piece)
         buffer_add_bytes(&reader->pending, piece);
 }
 
-static void read_name(struct buffer *name, struct bytes head)
+static void read_name(struct buffer *name, struct bytes head, struct bytes key)
 {
-    struct bytes key = BYTES("filename=\""),
-                 rest = bytes_after(head, offset_of(head, key) + key.size);
+    struct bytes rest = bytes_after(head, offset_of(head, key) + key.size);
     buffer_truncate(name, 0);
     for (size_t step; rest.size && rest.data[0] != '"'; rest = bytes_after(rest, step)) {
         char c = rest.data[0];
@@ -72,7 +72,8 @@ static enum multipart_event read_head(struct multipart *reader, struct bytes *vi
     }
     if (size == rest.size)
         return size > MAX_HEAD ? MULTIPART_MALFORMED : MULTIPART_MORE;
-    read_name(&reader->name, bytes_first(rest, size));
+    read_name(&reader->name, bytes_first(rest, size), BYTES("filename=\""));
+    read_name(&reader->field, bytes_first(rest, size), BYTES(" name=\""));
     reader->taken += size + gap.size;
     reader->place = MULTIPART_BODY;
     *view = buffer_view(&reader->name);
