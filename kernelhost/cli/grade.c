@@ -1,13 +1,9 @@
 /* kernelhost grade: scores a class's submissions, each in a jail of its own. */
-#include <math.h>
 #include <sched.h>
 
-#include "base/log.h"
 #include "kernelhost/cli/command.h"
-#include "kernelhost/grading/course/hand_in.h"
-#include "kernelhost/grading/gradebook/gradebook.h"
-#include "kernelhost/grading/grading.h"
-#include "kernelhost/grading/reports/reports.h"
+#include "kernelhost/grading/grade_class.h"
+#include "kernelhost/grading/open_assignment.h"
 #include "kernelhost/grading/reports/summary.h"
 
 #define MAX_JOBS 128 /* each holds a few descriptors */
@@ -17,7 +13,7 @@ struct arguments {
     uint64_t jobs;
     struct strings students, extensions;
     bool strict, validate, force, no_referee, reveal_tests;
-    const char *due, *late_penalty, *max_penalty, *grace, *time_limit;
+    const char *due, *late_penalty, *max_penalty, *grace, *time_limit, *marks;
     struct report_choices reports;
 };
 
@@ -47,6 +43,12 @@ static const struct flag FLAGS[] = {
     {"grace", 0, FLAG_TEXT, AT(grace), "DURATION", "lateness that costs nothing"},
     {"extension", 0, FLAG_PAIRS, AT(extensions), "ID TIME",
      "give a student more time, such as 2d, or another due date"},
+    {"marks", 0, FLAG_TEXT, AT(marks), "CSV",
+     "take marks from a table with a student column and one for each question"},
+    {"totals", 0, FLAG_TEXT, AT(reports.totals), "FILE",
+     "write each student's score on every assignment of the course, and the sum"},
+    {"feedback-zip", 0, FLAG_TEXT, AT(reports.feedback_zip), "FILE",
+     "pack the feedback for upload to Canvas or Moodle"},
     {"csv", 0, FLAG_TEXT, AT(reports.csv), "FILE", "write the scores, in nbgrader's columns"},
     {"lms", 0, FLAG_TEXT, AT(reports.lms), "FILE",
      "fill in a gradebook downloaded from Canvas or Moodle"},
@@ -135,46 +137,6 @@ static int validate(struct grading *grading, bool as_json, struct error *err)
     return blank ? !summary_validate(grading->solution, blank, as_json) : -1;
 }
 
-static int check_students(const struct arguments *arguments, const struct assignment *assignment,
-                          const struct strings *submitters, struct error *err)
-{
-    if (!submitters->count)
-        return error_usage(err, "nothing has been handed in: there is no submitted/STUDENT/%s",
-                           assignment->name);
-    for (size_t i = 0; i < arguments->students.count; i++) {
-        const char *student = arguments->students.items[i];
-        if (!strings_contain(submitters, student))
-            return error_usage(err, "there is no submitted/%s/%s", student, assignment->name);
-        for (size_t j = 0; j < i; j++)
-            if (same(student, arguments->students.items[j]))
-                return error_usage(err, "--student %s is given twice", student);
-    }
-    settings_check_rules(&assignment->settings, submitters, assignment->due);
-    return 0;
-}
-
-static int grade(const struct arguments *arguments, struct grading *grading, struct error *err)
-{
-    const struct assignment *assignment = grading->assignment;
-    AUTO_STRINGS struct strings submitters = {0}, everyone = {0};
-    AUTO_REPORTS struct reports reports = {&arguments->reports};
-    const struct strings *chosen = &arguments->students;
-    const struct strings *students = chosen->count ? chosen : &submitters;
-    if (hand_in_list(assignment, &submitters, &everyone, err) < 0 ||
-        check_students(arguments, assignment, &submitters, err) < 0 ||
-        reports_prepare(&reports, assignment, students->count, err) < 0 ||
-        grading_begin(grading, err) < 0 ||
-        grading_check_solution(grading, arguments->force, err) < 0 ||
-        grading_run(grading, students, arguments->force || chosen->count, err) < 0)
-        return -1;
-    strings_extend(&everyone, &submitters);
-    struct run_report run = {assignment, grading->solution, &submitters, &everyone,
-                             chosen,     grading->graded};
-    return gradebook_add_roster(assignment, &everyone, err) < 0
-               ? -1
-               : reports_write(&reports, &run, err);
-}
-
 static int grade_main(int argc, char **argv)
 {
     struct error err;
@@ -191,7 +153,11 @@ static int grade_main(int argc, char **argv)
     if (!assignment)
         return error_report(&err);
     AUTO_GRADING struct grading grading = {assignment, &profile, count_jobs(&arguments)};
+    if (assignment->settings.timeout && !json_object_get(choices.options, "timeout"))
+        profile.timeout = assignment->settings.timeout;
+    struct class_choices class = {&arguments.students, arguments.force, arguments.marks,
+                                  &arguments.reports};
     int failures = arguments.validate ? validate(&grading, arguments.reports.json, &err)
-                                      : grade(&arguments, &grading, &err);
+                                      : grade_class(&grading, &class, &err);
     return failures < 0 ? error_report(&err) : failures ? ERROR_FAILED : 0;
 }

@@ -4,7 +4,6 @@
 
 #include "base/log.h"
 #include "base/version.h"
-#include "kernelhost/grading/gradebook/gradebook.h"
 #include "kernelhost/grading/run/progress.h"
 #include "kernelhost/grading/run/submission.h"
 
@@ -122,19 +121,9 @@ static struct digest digest_rules(const struct grading *grading)
     return hasher_finish(&hash);
 }
 
-static int open_gradebook(struct assignment *assignment, struct error *err)
-{
-    if (!assignment->gradebook &&
-        !(assignment->gradebook = gradebook_open(assignment->course, err)))
-        return -1;
-    return gradebook_save_assignment(assignment, ASSIGNMENT_GRADE, err);
-}
-
 int grading_run(struct grading *grading, const struct strings *students, bool force,
                 struct error *err)
 {
-    if (open_gradebook(grading->assignment, err) < 0)
-        return -1;
     struct digest rules = digest_rules(grading);
     AUTO(progress_end) struct progress progress = progress_begin(students->count);
 
@@ -164,6 +153,5 @@ int grading_run(struct grading *grading, const struct strings *students, bool fo
         grading->graded += job->kind == JOB_STUDENT;
         progress_step(&progress, job->kind == JOB_STUDENT);
     }
-    pool_free(&grading->pool);
     return 0;
 }

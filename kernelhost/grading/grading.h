@@ -32,7 +32,7 @@ struct result *grading_run_blank(struct grading *grading, struct error *err);
 
 /*
  * With `force`, also what has not changed. An interrupted run is an error that says what is left.
- * Nothing more can be run afterwards.
+ * The gradebook must have been prepared.
  */
 int grading_run(struct grading *grading, const struct strings *students, bool force,
                 struct error *err);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "kernelhost/grading/course/nbgrader_config.h"
 #include "sandbox/workspace.h"
 
 #define FOLDER (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
@@ -19,6 +20,7 @@ struct course *course_open(const char *path, struct error *err)
         return NULL;
     }
     course->owner = (struct account){status.st_uid, status.st_gid};
+    course->nbgrader = nbgrader_config_read(course->dir, course->path);
     return TAKE(course);
 }
 

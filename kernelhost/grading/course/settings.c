@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/units.h"
+#include "kernelhost/grading/course/nbgrader_config.h"
 #include "kernelhost/grading/course/words.h"
 #include "kernelhost/profile/config.h"
 
@@ -150,7 +151,7 @@ static int add_files(struct settings *settings, const struct course *course, con
 {
     const json_t *inherited = json_object_get(course->nbgrader, "settings");
     if (add_file(settings, course, assignment, inherited, err) < 0)
-        return error_wrap(err, "nbgrader_config.py");
+        return error_wrap(err, NBGRADER_CONFIG_FILE);
     if (!file_exists(course->dir, SETTINGS_FILE))
         return 0;
     AUTO_JSON json_t *file = tree_load(course->dir, SETTINGS_FILE, MAX_SIZE, err);
@@ -219,22 +220,26 @@ static int read_students(const json_t *values, struct error *err)
     return 0;
 }
 
+static int read_late_rule(struct settings *settings, struct error *err)
+{
+    AUTO_FREE char *penalty = spelled(json_object_get(settings->values, "late_penalty"));
+    AUTO_FREE char *cap = spelled(json_object_get(settings->values, "max_penalty"));
+    if ((penalty && late_policy_parse(penalty, &settings->late, err) < 0) ||
+        (cap && late_cap_parse(cap, &settings->late, err) < 0))
+        return -1;
+    settings->has_late_policy = penalty != NULL;
+    return read_duration(settings->values, "grace", &settings->late.grace, err);
+}
+
 static int read_lateness(struct settings *settings, struct error *err)
 {
     const json_t *values = settings->values;
     AUTO_FREE char *due = spelled(json_object_get(values, "due"));
-    AUTO_FREE char *penalty = spelled(json_object_get(values, "late_penalty"));
-    AUTO_FREE char *cap = spelled(json_object_get(values, "max_penalty"));
     if (due && moment_parse(bytes_of(due), &settings->due, err) < 0)
         return error_wrap(err, "the due date");
-    if ((penalty && late_policy_parse(penalty, &settings->late, err) < 0) ||
-        (cap && late_cap_parse(cap, &settings->late, err) < 0) ||
-        read_duration(values, "grace", &settings->late.grace, err) < 0)
-        return -1;
     warn_without_unit(json_object_get(values, "grace"), "the grace", "");
-    settings->has_late_policy = penalty != NULL;
     settings->slip_days = json_number_value(json_object_get(values, "slip_days"));
-    return read_students(values, err);
+    return read_late_rule(settings, err) < 0 ? -1 : read_students(values, err);
 }
 
 int settings_load(const struct course *course, const char *assignment, const json_t *flags,
@@ -255,6 +260,12 @@ int settings_load(const struct course *course, const char *assignment, const jso
     settings->stubs = (struct stubs){
         .code = tree_string(values, "code_stub", NULL),
         .text = tree_string(values, "text_stub", NULL),
+        .begin_solution = tree_string(values, "begin_solution", NULL),
+        .end_solution = tree_string(values, "end_solution", NULL),
+        .begin_tests = tree_string(values, "begin_tests", NULL),
+        .end_tests = tree_string(values, "end_tests", NULL),
+        .begin_scheme = tree_string(values, "begin_scheme", NULL),
+        .end_scheme = tree_string(values, "end_scheme", NULL),
     };
     return 0;
 }
@@ -262,6 +273,20 @@ int settings_load(const struct course *course, const char *assignment, const jso
 void settings_clear(struct settings *settings)
 {
     json_decrefp(&settings->values);
+}
+
+json_t *settings_late_rule(const struct settings *settings)
+{
+    const json_t *values = settings->values;
+    return json_pack("{sO* sO* sO*}", "late_penalty", json_object_get(values, "late_penalty"),
+                     "max_penalty", json_object_get(values, "max_penalty"), "grace",
+                     json_object_get(values, "grace"));
+}
+
+int settings_adopt_late_rule(struct settings *settings, json_t *rule, struct error *err)
+{
+    json_object_update_missing(settings->values, rule);
+    return read_late_rule(settings, err);
 }
 
 struct stubs settings_stubs(const struct settings *settings, const struct notebook *notebook)
@@ -318,12 +343,12 @@ static void warn_of_strangers(const json_t *named, const char *rule, const struc
         log_warning(NULL, "%s has %s but no submission", student, rule);
 }
 
-void settings_check_rules(const struct settings *settings, const struct strings *students,
-                          double due)
+void settings_check_rules(const struct settings *settings, const struct strings *submitters,
+                          const struct strings *everyone, double due)
 {
     const json_t *values = settings->values, *extensions = json_object_get(values, "extensions");
-    warn_of_strangers(extensions, "an extension", students);
-    warn_of_strangers(json_object_get(values, "accommodations"), "an accommodation", students);
+    warn_of_strangers(extensions, "an extension", submitters);
+    warn_of_strangers(json_object_get(values, "accommodations"), "an accommodation", everyone);
     if (isnan(due) &&
         (settings->late.amount.value || settings->slip_days || json_object_size(extensions)))
         log_warning(NULL, "the assignment has no due date, so nothing is late; set one with --due");

@@ -33,6 +33,11 @@ int settings_load(const struct course *course, const char *assignment, const jso
                   struct settings *settings, struct error *err);
 void settings_clear(struct settings *settings);
 
+/* The keys that make up the late penalty, to keep for a run that has none. The caller frees them.
+ */
+json_t *settings_late_rule(const struct settings *settings);
+int settings_adopt_late_rule(struct settings *settings, json_t *rule, struct error *err);
+
 /* `stubs`, with the code stub for this notebook's language if there is one for each. */
 struct stubs settings_stubs(const struct settings *settings, const struct notebook *notebook);
 
@@ -42,9 +47,9 @@ double settings_extension(const struct settings *settings, const char *student, 
 /* The seconds that this student gets on every assignment, on top of any extension. */
 double settings_accommodation(const struct settings *settings, const char *student);
 
-/* Warns of rules that name nobody in `students`, or that want a due date where `due` is NAN. */
-void settings_check_rules(const struct settings *settings, const struct strings *students,
-                          double due);
+/* Warns of rules that name no such student, or that want a due date where `due` is NAN. */
+void settings_check_rules(const struct settings *settings, const struct strings *submitters,
+                          const struct strings *everyone, double due);
 
 /* Whether a student's version of this file wins over the instructor's. */
 bool settings_keep_file(const struct settings *settings, const char *path);

@@ -140,16 +140,32 @@ void csv_file_free(struct csv_file *file)
     buffer_free(&file->text);
 }
 
+/* Which of the headings it is, or SIZE_MAX. */
+static size_t rank(const char *heading, const char *headings)
+{
+    size_t at = 0;
+    for (struct bytes rest = bytes_of(headings), one; bytes_split(&rest, '|', &one); at++) {
+        AUTO_FREE char *wanted = bytes_dup(one);
+        if (same_words(heading, wanted))
+            return at;
+    }
+    return SIZE_MAX;
+}
+
+bool csv_is_headed(const char *heading, const char *headings)
+{
+    return rank(heading, headings) != SIZE_MAX;
+}
+
 size_t csv_column(const struct csv_file *file, const char *headings)
 {
-    const struct csv_row *row = csv_headings(file);
-    for (struct bytes rest = bytes_of(headings), one; bytes_split(&rest, '|', &one);) {
-        AUTO_FREE char *heading = bytes_dup(one);
-        for (size_t c = 0; c < row->count; c++)
-            if (same_words(csv_value(row, c), heading))
-                return c;
+    size_t column = CSV_NO_COLUMN, best = SIZE_MAX;
+    for (size_t c = 0; c < csv_headings(file)->count; c++) {
+        size_t at = rank(csv_value(csv_headings(file), c), headings);
+        column = at < best ? c : column;
+        best = MIN(best, at);
     }
-    return CSV_NO_COLUMN;
+    return column;
 }
 
 double csv_number(const char *text)

@@ -58,5 +58,8 @@ static inline const struct csv_row *csv_headings(const struct csv_file *file)
     return &file->csv.rows[file->header];
 }
 
+/* Whether a heading is any of "one|another", as same_words tells. */
+bool csv_is_headed(const char *heading, const char *headings);
+
 /* The column under the first of "one|another" that the file has. */
 size_t csv_column(const struct csv_file *file, const char *headings);

@@ -2,6 +2,20 @@
 
 #include <math.h>
 
+#include "kernelhost/grading/course/late_work.h"
+
+static char *list_unmarked(const struct result *result)
+{
+    AUTO_STRINGS struct strings names = {0};
+    for (size_t i = 0; result_has_score(result) && i < result->assignment->count; i++) {
+        const struct notebook_result *sheet = &result->sheets[i];
+        for (size_t m = 0; m < sheet->count; m++)
+            if (mark_awaits_marking(sheet, &sheet->marks[m]))
+                strings_adopt(&names, question_name(result, sheet, &sheet->marks[m]));
+    }
+    return strings_join(&names, " ");
+}
+
 static void add_csv_row(void *out, const struct result *result)
 {
     struct timestamp due = moment_text(result->assignment->due, false);
@@ -19,14 +33,17 @@ static void add_csv_row(void *out, const struct result *result)
                       python_float(totals.penalty).text, python_float(totals.score).text);
     else
         buffer_add_text(out, ",,");
-    buffer_printf(out, ",%s,%s\n", python_float(totals.maximum).text,
+    buffer_printf(out, ",%s,%s,", python_float(totals.maximum).text,
                   grade_status_name(result_status(result)));
+    AUTO_FREE char *unmarked = list_unmarked(result);
+    csv_add_text(out, unmarked);
+    buffer_add_char(out, '\n');
 }
 
 int export_csv(struct buffer *out, const struct student_list *students, struct error *err)
 {
     buffer_add_text(out, "assignment,duedate,timestamp,student_id,last_name,first_name,email,"
-                         "raw_score,late_submission_penalty,score,max_score,status\n");
+                         "raw_score,late_submission_penalty,score,max_score,status,unmarked\n");
     return student_list_visit(students, add_csv_row, out, err);
 }
 
@@ -69,8 +86,8 @@ static json_t *result_as_json(const struct result *result)
         text_or_null(result_status(result) == GRADE_STATUS_NOT_GRADED ? result->problem : ""),
         "score", number_if(scored, totals.score), "raw_score", number_if(scored, totals.raw),
         "late_penalty", number_if(scored, totals.penalty), "max_score", totals.maximum,
-        "nbgrader_score", number_if(scored, totals.nbgrader), "seconds_late",
-        result_seconds_late(result), "questions", questions, "notes", notes);
+        "nbgrader_score", number_if(scored, totals.nbgrader), "seconds_late", late_seconds(result),
+        "questions", questions, "notes", notes);
 }
 
 static void add_json_row(void *context, const struct result *result)

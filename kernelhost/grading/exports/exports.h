@@ -4,8 +4,15 @@
 #include "kernelhost/grading/exports/lms_file.h"
 #include "kernelhost/grading/gradebook/student_list.h"
 
-/* nbgrader's columns, and `status`. */
+/* nbgrader's columns, `status`, and the questions that are `unmarked`. */
 int export_csv(struct buffer *out, const struct student_list *students, struct error *err);
+
+/* In totals.c: every assignment of the course, and the sum. */
+int export_totals(struct buffer *out, const struct student_list *students, struct error *err);
+
+/* In feedback_zip.c: the feedback pages, named so that the LMS they came from knows whose they are.
+ */
+int export_feedback_zip(struct buffer *out, const struct student_list *students, struct error *err);
 
 /* What --json prints. */
 int export_json(struct buffer *out, const struct student_list *students, struct error *err);

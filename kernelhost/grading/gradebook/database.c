@@ -14,7 +14,8 @@ struct prepared {
 struct database {
     sqlite3 *handle;
     char *path;
-    const char *sql;
+    const char *statements;
+    unsigned depth; /* of transactions */
     struct prepared *prepared;
     size_t count;
     bool failed;
@@ -39,11 +40,11 @@ static void check(struct database *database, int code)
     database_refuse(database, &reason);
 }
 
-struct database *database_open(const char *path, const char *asset, struct error *err)
+struct database *database_open(const char *path, const char *statements, struct error *err)
 {
     struct database *database = xcalloc(1, sizeof(*database));
     database->path = xstrdup(path);
-    database->sql = asset_get(asset).data;
+    database->statements = statements;
     check(database, sqlite3_open_v2(path, &database->handle, SQLITE_OPEN_READWRITE, NULL));
     if (database->failed) {
         *err = database->failure;
@@ -75,18 +76,23 @@ static void execute(struct database *database, const char *sql)
 
 void database_begin(struct database *database, bool writing)
 {
-    execute(database, writing ? "BEGIN IMMEDIATE" : "BEGIN");
+    if (database->depth++ == 0)
+        execute(database, writing ? "BEGIN IMMEDIATE" : "BEGIN");
 }
 
 int database_end(struct database *database, struct error *err)
 {
-    for (size_t i = 0; i < database->count; i++)
+    bool outermost = --database->depth == 0;
+    for (size_t i = 0; outermost && i < database->count; i++)
         sqlite3_reset(database->prepared[i].statement);
-    execute(database, "COMMIT");
+    if (outermost)
+        execute(database, "COMMIT");
     if (!database->failed)
         return 0;
-    sqlite3_exec(database->handle, "ROLLBACK", NULL, NULL, NULL);
-    database->failed = false;
+    if (outermost) {
+        sqlite3_exec(database->handle, "ROLLBACK", NULL, NULL, NULL);
+        database->failed = false;
+    }
     *err = database->failure;
     return -1;
 }
@@ -103,7 +109,10 @@ static sqlite3_stmt *prepare(struct database *database, const char *name)
             return database->prepared[i].statement;
 
     AUTO_FREE char *heading = xasprintf("\n-- %s(", name);
-    const char *sql = strstr(database->sql, heading);
+    const char *sql = NULL;
+    for (const struct asset *asset = ASSETS; asset->path && !sql; asset++)
+        if (starts_with(asset->path, database->statements))
+            sql = strstr(asset->start, heading);
     if (!sql)
         abort();
     sqlite3_stmt *statement = NULL;

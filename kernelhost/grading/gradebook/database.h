@@ -1,7 +1,7 @@
 /*
- * SQLite, with statements looked up by name in an SQL asset, where each follows a "-- NAME(...)"
- * line. The first failure is remembered, everything after it does nothing, and database_end reports
- * it, so callers check once for each transaction.
+ * SQLite, with statements looked up by name in a folder of SQL assets, where each follows a "--
+ * NAME(...)" line. The first failure is remembered, everything after it does nothing, and
+ * database_end reports it, so callers check once for each transaction.
  */
 #pragma once
 
@@ -11,9 +11,10 @@
 
 struct database;
 
-struct database *database_open(const char *path, const char *asset, struct error *err);
+struct database *database_open(const char *path, const char *statements, struct error *err);
 void database_close(struct database **database);
 
+/* One that begins within another is part of that, which must be for writing if any part is. */
 void database_begin(struct database *database, bool writing);
 
 /* Commits, or rolls back and returns the first failure. */

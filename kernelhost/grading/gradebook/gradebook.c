@@ -3,21 +3,9 @@
 #include <math.h>
 
 #include "base/file.h"
+#include "kernelhost/grading/course/late_work.h"
 #include "kernelhost/grading/gradebook/run_record.h"
-
-#define SQL_FOLDER "kernelhost/grading/gradebook/"
-#define SCHEMA "e43177bfe90b" /* nbgrader's name for its present one */
-
-static void check_schema(struct database *gradebook, bool versioned)
-{
-    sqlite3_stmt *row = versioned ? database_query(gradebook, "schema_version", "") : NULL;
-    if (row && database_next(gradebook, row) && same(column_text(row, 0), SCHEMA))
-        return;
-    struct error reason;
-    error_usage(&reason, GRADEBOOK_FILE " is not in the format of nbgrader 0.9; if it is older, "
-                                        "run `nbgrader db upgrade`");
-    database_refuse(gradebook, &reason);
-}
+#include "kernelhost/grading/gradebook/upgrade.h"
 
 struct database *gradebook_open(const struct course *course, struct error *err)
 {
@@ -25,23 +13,39 @@ struct database *gradebook_open(const struct course *course, struct error *err)
         course_write(course, course->dir, GRADEBOOK_FILE, BYTES(""), err) < 0)
         return NULL;
     AUTO_FREE char *path = xasprintf("%s/" GRADEBOOK_FILE, course->path);
-    struct database *gradebook = database_open(path, SQL_FOLDER "gradebook.sql", err);
-    if (!gradebook)
-        return NULL;
-
-    database_begin(gradebook, false);
-    sqlite3_stmt *tables = database_query(gradebook, "count_tables", "");
-    if (database_next(gradebook, tables)) {
-        bool empty = column_number(tables, 0) == 0, versioned = column_number(tables, 1) > 0;
-        sqlite3_reset(tables);
-        if (empty)
-            database_script(gradebook, SQL_FOLDER "nbgrader_schema.sql");
-        else
-            check_schema(gradebook, versioned);
-    }
-    if (database_end(gradebook, err) < 0)
+    struct database *gradebook = database_open(path, GRADEBOOK_SQL, err);
+    if (gradebook && gradebook_upgrade(gradebook, course, err) < 0)
         database_close(&gradebook);
     return gradebook;
+}
+
+/* A penalty follows the score, so the rule that set it must outlast the flag that gave it. */
+static void keep_late_rule(struct assignment *assignment)
+{
+    struct database *gradebook = assignment->gradebook;
+    struct error reason;
+    sqlite3_stmt *row = database_query(gradebook, "late_rule", "s", assignment->name);
+    if (!assignment->settings.has_late_policy && database_next(gradebook, row)) {
+        AUTO_JSON json_t *kept = tree_parse(bytes_of(column_text(row, 0)), &reason);
+        if (!kept || settings_adopt_late_rule(&assignment->settings, kept, &reason) < 0)
+            database_refuse(gradebook, &reason);
+    }
+    AUTO_JSON json_t *rule = settings_late_rule(&assignment->settings);
+    AUTO_BUFFER struct buffer text = {0};
+    tree_dump(&text, rule);
+    if (assignment->settings.has_late_policy)
+        database_run(gradebook, "save_late_rule", "ss", assignment->name, text.data);
+}
+
+int gradebook_prepare(struct assignment *assignment, struct error *err)
+{
+    if (!assignment->gradebook &&
+        !(assignment->gradebook = gradebook_open(assignment->course, err)))
+        return -1;
+    database_begin(assignment->gradebook, true);
+    if (gradebook_save_assignment(assignment, ASSIGNMENT_GRADE, err) == 0)
+        keep_late_rule(assignment);
+    return database_end(assignment->gradebook, err);
 }
 
 static double column_moment(sqlite3_stmt *row, int column, double fallback)
@@ -92,6 +96,7 @@ static void load_sheet(struct database *gradebook, const char *submission,
         mark->manual = column_number(row, 2);
         mark->extra = column_number(row, 3);
         mark->comment = column_dup(row, 4);
+        mark->stale = sqlite3_column_int(row, 5);
     }
 }
 
@@ -113,6 +118,10 @@ struct result *gradebook_load(const struct assignment *assignment, const char *s
     if (!database_next(gradebook, row) || !run_record_decode(result, bytes_of(column_text(row, 0))))
         result_refuse(result, "it has not been graded yet");
 
+    row = database_query(gradebook, "slip_days_spent_before", "ss", assignment->name, student);
+    if (database_next(gradebook, row))
+        result->slip_days_left = MAX(0, assignment->settings.slip_budget - column_number(row, 0));
+
     row = database_query(gradebook, "submission", "ss", assignment->name, student);
     if (database_next(gradebook, row)) {
         result->extension = column_moment(row, 1, 0);
@@ -123,7 +132,7 @@ struct result *gradebook_load(const struct assignment *assignment, const char *s
 }
 
 static void save_sheet(struct database *gradebook, const char *submission,
-                       const struct notebook_result *sheet, bool scores)
+                       const struct notebook_result *sheet, bool scores, bool resubmitted)
 {
     AUTO_STRINGS struct strings warnings = {0};
     sheet_list_warnings(sheet, &warnings);
@@ -136,11 +145,15 @@ static void save_sheet(struct database *gradebook, const char *submission,
     for (const struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++) {
         const char *cell = mark->cell->role.id;
         double score = mark_automatic(sheet, mark);
+        bool blank = mark->score.outcome == OUTCOME_NO_RESPONSE;
+        database_run(gradebook, "save_answer", "ssssii", id, notebook, cell, mark->answer.text,
+                     resubmitted, blank);
         database_run(gradebook, "save_grade", "sssdi", id, notebook, cell, score,
                      isnan(score) || mark_in_doubt(sheet, mark));
         database_run(gradebook, "save_comment", "ssss", id, notebook, cell,
-                     mark->score.outcome == OUTCOME_NO_RESPONSE ? "No response." : NULL);
+                     blank ? "No response." : NULL);
     }
+    database_run(gradebook, "flag_stale_marks", "s", id);
 }
 
 int gradebook_save(const struct result *result, bool scores, struct error *err)
@@ -152,18 +165,24 @@ int gradebook_save(const struct result *result, bool scores, struct error *err)
 
     database_begin(gradebook, true);
     database_run(gradebook, "save_record", "sss", assignment->name, result->student, record.data);
+    database_run(gradebook, "save_slip_days", "ssdd", assignment->name, result->student,
+                 result->slip_days_left, late_slip_days(result));
 
     /* nbgrader exports 0 for any student it knows, so one who was not graded is not introduced. */
     if (!result->problem[0])
         database_run(gradebook, "add_student", "s", result->student);
     if (database_run(gradebook, "student", "s", result->student)) {
+        struct timestamp handed_in = moment_text(result->timestamp, true);
         sqlite3_stmt *row =
-            database_query(gradebook, "save_submission", "ssss", assignment->name, result->student,
-                           moment_text(result->timestamp, true).text,
-                           moment_text(result->extension ? result->extension : NAN, true).text);
+            database_query(gradebook, "submission", "ss", assignment->name, result->student);
+        bool resubmitted =
+            database_next(gradebook, row) && !same(column_text(row, 2), handed_in.text);
+        row = database_query(gradebook, "save_submission", "ssss", assignment->name,
+                             result->student, handed_in.text,
+                             moment_text(result->extension ? result->extension : NAN, true).text);
         if (database_next(gradebook, row))
             for (size_t i = 0; i < assignment->count; i++)
-                save_sheet(gradebook, column_text(row, 0), &result->sheets[i], scores);
+                save_sheet(gradebook, column_text(row, 0), &result->sheets[i], scores, resubmitted);
     }
     return database_end(gradebook, err);
 }

@@ -1,6 +1,6 @@
 /*
  * nbgrader's gradebook.db, read and written so that nbgrader can go on using it. Each function is
- * one transaction. Nothing that a person entered (marks, extra credit, comments) is ever changed.
+ * one transaction. None changes what a person entered; that is for marks.h.
  */
 #pragma once
 
@@ -8,9 +8,16 @@
 #include "kernelhost/grading/gradebook/database.h"
 
 #define GRADEBOOK_FILE "gradebook.db"
+#define GRADEBOOK_SQL "kernelhost/grading/gradebook/"
 
 /* Creates it if the course has none. */
 struct database *gradebook_open(const struct course *course, struct error *err);
+
+/*
+ * Readies the course's gradebook for this assignment's results. Settings without a late penalty get
+ * that of the last run.
+ */
+int gradebook_prepare(struct assignment *assignment, struct error *err);
 
 /* NAN for none. */
 double gradebook_due(struct database *gradebook, const char *assignment);

@@ -1,12 +1,5 @@
 -- The statements of gradebook.c and gradebook_masters.c. See database.h for the headings.
 
--- count_tables()
-SELECT count(*), count(*) FILTER (WHERE name = 'alembic_version')
-FROM sqlite_master WHERE type = 'table';
-
--- schema_version()
-SELECT version_num FROM alembic_version;
-
 -- due_date(assignment)
 SELECT duedate FROM assignment WHERE name = ?1;
 
@@ -121,7 +114,7 @@ SELECT record FROM kernelhost_record WHERE assignment = ?1 AND student = ?2;
 REPLACE INTO kernelhost_record VALUES (?1, ?2, ?3);
 
 -- submission(assignment, student)
-SELECT s.id, s.extension FROM submitted_assignment s JOIN assignment a ON a.id = s.assignment_id
+SELECT s.id, s.extension, s.timestamp FROM submitted_assignment s JOIN assignment a ON a.id = s.assignment_id
 WHERE a.name = ?1 AND s.student_id = ?2;
 
 -- save_submission(assignment, student, timestamp, extension)
@@ -147,11 +140,35 @@ DO UPDATE SET late_submission_penalty = nullif(?3, 0), flagged = coalesce(flagge
 RETURNING id, notebook_id;
 
 -- marks(sheet id, notebook id)
-SELECT b.name, max(g.auto_score), max(g.manual_score), max(g.extra_credit), max(c.manual_comment)
+SELECT b.name, max(g.auto_score), max(g.manual_score), max(g.extra_credit),
+       max(coalesce(c.manual_comment, m.comment)),
+       max(g.needs_manual_grade AND g.manual_score = a.marked_score AND a.marked_answer <> a.answer)
 FROM base_cell b
 LEFT JOIN grade g ON g.cell_id = b.id AND g.notebook_id = ?1
 LEFT JOIN comment c ON c.cell_id = b.id AND c.notebook_id = ?1
+LEFT JOIN kernelhost_mark m ON m.grade_id = g.id
+LEFT JOIN kernelhost_answer a ON a.submitted_notebook = ?1 AND a.cell = b.name
 WHERE b.notebook_id = ?2 GROUP BY b.name;
+
+-- save_answer(sheet id, notebook id, cell name, digest, resubmitted, blank)
+-- Runs before save_grade, while needs_manual_grade still says whether a person has looked since the
+-- last run. Where no digest was kept, a new time or an answer turned blank shows a change.
+REPLACE INTO kernelhost_answer
+SELECT ?1, ?3, ?4,
+       CASE WHEN a.answer IS NULL THEN iif(?5 OR (?6 AND g.auto_score IS NULL), '', ?4)
+            WHEN g.needs_manual_grade AND g.manual_score = a.marked_score THEN a.marked_answer
+            ELSE a.answer END,
+       g.manual_score
+FROM base_cell b
+LEFT JOIN grade g ON g.cell_id = b.id AND g.notebook_id = ?1
+LEFT JOIN kernelhost_answer a ON a.submitted_notebook = ?1 AND a.cell = ?3
+WHERE b.notebook_id = ?2 AND b.name = ?3 AND b.type IN ('GradeCell', 'TaskCell');
+
+-- flag_stale_marks(sheet id)
+UPDATE submitted_notebook SET flagged = 1 WHERE id = ?1 AND EXISTS (
+    SELECT 1 FROM kernelhost_answer
+    WHERE submitted_notebook = ?1 AND marked_score NOT NULL AND marked_answer <> answer
+);
 
 -- save_grade(sheet id, notebook id, cell name, score, needs a person)
 INSERT INTO grade (id, notebook_id, cell_id, auto_score, needs_manual_grade)

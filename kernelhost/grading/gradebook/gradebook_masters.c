@@ -182,7 +182,7 @@ int gradebook_save_assignment(const struct assignment *assignment, enum assignme
 {
     struct database *gradebook = assignment->gradebook;
     database_begin(gradebook, true);
-    database_script(gradebook, "kernelhost/grading/gradebook/own_schema.sql");
+    database_script(gradebook, GRADEBOOK_SQL "own_schema.sql");
     if (!same(assignment->origin, GRADEBOOK_FILE)) {
         database_run(gradebook, "add_course", "");
         database_run(gradebook, "add_assignment", "s", assignment->name);

@@ -1,12 +1,13 @@
--- The tables that nbgrader 0.9 expects, for a course that has no gradebook yet.
+-- The tables that nbgrader 0.9 expects, for a gradebook that lacks some or all of them.
 -- Ids are 32 hex digits. Times are UTC, and an extension is a time counted from 1970.
 
-CREATE TABLE alembic_version (version_num VARCHAR(32) NOT NULL);
+CREATE TABLE IF NOT EXISTS alembic_version (version_num VARCHAR(32) NOT NULL);
+DELETE FROM alembic_version;
 INSERT INTO alembic_version VALUES ('e43177bfe90b');
 
-CREATE TABLE course (id VARCHAR(128) NOT NULL PRIMARY KEY);
+CREATE TABLE IF NOT EXISTS course (id VARCHAR(128) NOT NULL PRIMARY KEY);
 
-CREATE TABLE student (
+CREATE TABLE IF NOT EXISTS student (
     id VARCHAR(128) NOT NULL PRIMARY KEY,
     first_name VARCHAR(128),
     last_name VARCHAR(128),
@@ -14,14 +15,14 @@ CREATE TABLE student (
     lms_user_id VARCHAR(128)
 );
 
-CREATE TABLE assignment (
+CREATE TABLE IF NOT EXISTS assignment (
     id VARCHAR(32) NOT NULL PRIMARY KEY,
     name VARCHAR(128) NOT NULL UNIQUE,
     duedate DATETIME,
     course_id VARCHAR(128) NOT NULL REFERENCES course (id)
 );
 
-CREATE TABLE notebook (
+CREATE TABLE IF NOT EXISTS notebook (
     id VARCHAR(32) NOT NULL PRIMARY KEY,
     name VARCHAR(128) NOT NULL,
     assignment_id VARCHAR(32) REFERENCES assignment (id),
@@ -29,7 +30,7 @@ CREATE TABLE notebook (
     UNIQUE (name, assignment_id)
 );
 
-CREATE TABLE source_cell (
+CREATE TABLE IF NOT EXISTS source_cell (
     id VARCHAR(32) NOT NULL PRIMARY KEY,
     name VARCHAR(128) NOT NULL,
     cell_type VARCHAR(8) NOT NULL,
@@ -41,7 +42,7 @@ CREATE TABLE source_cell (
 );
 
 -- One row for each part that a cell plays: GradeCell, SolutionCell or TaskCell.
-CREATE TABLE base_cell (
+CREATE TABLE IF NOT EXISTS base_cell (
     id VARCHAR(32) NOT NULL PRIMARY KEY,
     name VARCHAR(128) NOT NULL,
     notebook_id VARCHAR(32) NOT NULL REFERENCES notebook (id),
@@ -49,21 +50,21 @@ CREATE TABLE base_cell (
     UNIQUE (name, notebook_id, type)
 );
 
-CREATE TABLE grade_cells (
+CREATE TABLE IF NOT EXISTS grade_cells (
     id VARCHAR(32) NOT NULL PRIMARY KEY REFERENCES base_cell (id),
     max_score FLOAT NOT NULL,
     cell_type VARCHAR(8) NOT NULL
 );
 
-CREATE TABLE solution_cells (id VARCHAR(32) NOT NULL PRIMARY KEY REFERENCES base_cell (id));
+CREATE TABLE IF NOT EXISTS solution_cells (id VARCHAR(32) NOT NULL PRIMARY KEY REFERENCES base_cell (id));
 
-CREATE TABLE task_cells (
+CREATE TABLE IF NOT EXISTS task_cells (
     id VARCHAR(32) NOT NULL PRIMARY KEY REFERENCES base_cell (id),
     max_score FLOAT NOT NULL,
     cell_type VARCHAR(8) NOT NULL
 );
 
-CREATE TABLE submitted_assignment (
+CREATE TABLE IF NOT EXISTS submitted_assignment (
     id VARCHAR(32) NOT NULL PRIMARY KEY,
     assignment_id VARCHAR(32) REFERENCES assignment (id),
     student_id VARCHAR(128) REFERENCES student (id),
@@ -72,7 +73,7 @@ CREATE TABLE submitted_assignment (
     UNIQUE (assignment_id, student_id)
 );
 
-CREATE TABLE submitted_notebook (
+CREATE TABLE IF NOT EXISTS submitted_notebook (
     id VARCHAR(32) NOT NULL PRIMARY KEY,
     assignment_id VARCHAR(32) REFERENCES submitted_assignment (id),
     notebook_id VARCHAR(32) REFERENCES notebook (id),
@@ -81,7 +82,7 @@ CREATE TABLE submitted_notebook (
     UNIQUE (notebook_id, assignment_id)
 );
 
-CREATE TABLE grade (
+CREATE TABLE IF NOT EXISTS grade (
     id VARCHAR(32) NOT NULL PRIMARY KEY,
     notebook_id VARCHAR(32) REFERENCES submitted_notebook (id),
     cell_id VARCHAR(32) REFERENCES base_cell (id),
@@ -92,7 +93,7 @@ CREATE TABLE grade (
     UNIQUE (cell_id, notebook_id)
 );
 
-CREATE TABLE comment (
+CREATE TABLE IF NOT EXISTS comment (
     id VARCHAR(32) NOT NULL PRIMARY KEY,
     notebook_id VARCHAR(32) REFERENCES submitted_notebook (id),
     cell_id VARCHAR(32) REFERENCES base_cell (id),

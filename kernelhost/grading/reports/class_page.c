@@ -1,6 +1,8 @@
 #include <ctype.h>
 
 #include "base/assets.h"
+#include "kernelhost/grading/course/identical.h"
+#include "kernelhost/grading/course/late_work.h"
 #include "kernelhost/grading/reports/class_statistics.h"
 #include "kernelhost/grading/reports/pages.h"
 #include "notebooks/html/html.h"
@@ -11,6 +13,7 @@
 struct page {
     struct class_statistics statistics;
     struct buffer warnings, differences, students;
+    struct identical identical;
 };
 
 static void page_free(struct page *page)
@@ -19,6 +22,7 @@ static void page_free(struct page *page)
     buffer_free(&page->warnings);
     buffer_free(&page->differences);
     buffer_free(&page->students);
+    identical_free(&page->identical);
 }
 
 static void add_path_part(struct buffer *out, const char *name)
@@ -36,7 +40,7 @@ static void begin_row(struct buffer *out, const struct result *result,
         markup(out, "<tr><td>{}", result->student);
         return;
     }
-    markup(out, "<tr><td><a href=\"../feedback");
+    markup(out, "<tr><td><a href=\"../{}", course_stage(result->assignment->course, "feedback"));
     add_path_part(out, result->student);
     add_path_part(out, result->assignment->name);
     add_path_part(out, sheet->master->name);
@@ -49,7 +53,8 @@ static void add_warnings(struct buffer *out, const struct result *result)
         begin_row(out, result, result->sheets);
         markup(out, "<td class=\"bad\"><p>Not graded: {}.</p>\n", result->problem);
     }
-    for (size_t i = 0; result_has_score(result) && i < result->assignment->count; i++) {
+    bool doubtful = result_status(result) == GRADE_STATUS_NEEDS_REVIEW;
+    for (size_t i = 0; doubtful && i < result->assignment->count; i++) {
         AUTO_STRINGS struct strings warnings = {0};
         sheet_list_warnings(&result->sheets[i], &warnings);
         if (!warnings.count)
@@ -85,7 +90,7 @@ static void add_student(struct buffer *out, const struct result *result)
 {
     static const char *const TONES[GRADE_STATUS_COUNT] = {"good", "mixed", "bad", "open"};
     enum grade_status status = result_status(result);
-    AUTO_FREE char *lateness = describe_lateness(result);
+    AUTO_FREE char *lateness = late_describe(result);
     begin_row(out, result, result->sheets);
     markup(out, "<td class=\"figure\">{}<td class=\"figure {}\">{}<td>",
            result_has_score(result) ? points_text(result_totals(result).score).text : "",
@@ -104,6 +109,7 @@ static void gather(void *context, const struct result *result)
 {
     struct page *page = context;
     statistics_add(&page->statistics, result);
+    identical_add(&page->identical, result);
     add_warnings(&page->warnings, result);
     for (size_t i = 0; result_has_score(result) && i < result->assignment->count; i++)
         add_differences(&page->differences, result, &result->sheets[i]);
@@ -145,7 +151,8 @@ static void add_questions(struct buffer *out, const struct class_statistics *sta
         const struct question_statistics *question = &statistics->questions[i];
         double scored = (double)MAX(question->scored, 1);
         double rate = 100 * (double)question->full / scored;
-        markup(out, "<tr><td>{}", question->name);
+        markup(out, "<tr><td>{} <span class=\"faint\">{}</span>", question->title,
+               same(question->title, question->name) ? "" : question->name);
         if (question->awaiting)
             buffer_printf(out, "<td><td><td class=\"open\">%zu to mark by hand\n",
                           question->awaiting);
@@ -167,6 +174,16 @@ static void add_table(struct buffer *out, const char *title, const char *heading
         buffer_printf(out, "<table class=\"report\">\n<tr>%s\n%s</table>\n", headings, rows->data);
     else
         markup(out, "<p class=\"faint\">{}</p>\n", otherwise);
+}
+
+static void add_list(struct buffer *out, const char *title, const struct strings *sentences)
+{
+    if (!sentences->count)
+        return;
+    markup(out, "<h2>{}</h2>\n<ul>\n", title);
+    for (size_t i = 0; i < sentences->count; i++)
+        markup(out, "<li>{}\n", sentences->items[i]);
+    markup(out, "</ul>\n");
 }
 
 static void add_causes(struct buffer *out, const struct class_statistics *statistics)
@@ -209,16 +226,22 @@ static void add_heading(struct buffer *out, const struct assignment *assignment,
 }
 
 int class_page(struct buffer *out, const struct student_list *students,
-               const struct result *solution, struct error *err)
+               const struct result *solution, const struct strings *changes, struct error *err)
 {
     AUTO(page_free) struct page page = {statistics_new(students->assignment)};
     if (student_list_visit(students, gather, &page, err) < 0)
         return -1;
     statistics_sort(&page.statistics);
+    AUTO_STRINGS struct strings identical = {0}, unrefereed = {0};
+    identical_describe(&page.identical, &identical);
+    list_unrefereed(solution, &unrefereed);
 
     add_heading(out, students->assignment, solution);
     add_figures(out, &page.statistics);
     add_table(out, "Who needs a person", "<th>Student<th>Why", &page.warnings, "Nobody.");
+    add_list(out, "Scores that this run changed", changes);
+    add_list(out, "Identical submissions", &identical);
+    add_list(out, "Tests that ran in the students' own kernels", &unrefereed);
     add_histogram(out, &page.statistics);
     add_questions(out, &page.statistics);
     add_causes(out, &page.statistics);

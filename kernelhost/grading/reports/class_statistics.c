@@ -18,7 +18,7 @@ struct class_statistics statistics_new(const struct assignment *assignment)
             if (role_has_points(&mark->cell->role))
                 *APPEND(statistics.questions, statistics.question_count) =
                     (struct question_statistics){question_name(shape, sheet, mark),
-                                                 &mark->cell->role};
+                                                 mark->cell->title, &mark->cell->role};
     return statistics;
 }
 

@@ -9,6 +9,7 @@
 
 struct question_statistics {
     char *name;
+    const char *title;
     const struct role *role;
     size_t scored, full, awaiting;
     double points;

@@ -1,9 +1,10 @@
 #include <math.h>
 
 #include "base/assets.h"
+#include "kernelhost/grading/course/late_work.h"
 #include "kernelhost/grading/reports/pages.h"
+#include "kernelhost/grading/reports/pictures.h"
 #include "notebooks/html/html.h"
-#include "notebooks/nbgrader/redact.h"
 
 /* A class of pages.css. */
 static const char *tone(const struct notebook_result *sheet, const struct cell_score *mark)
@@ -24,7 +25,9 @@ static char *verdict(const struct notebook_result *sheet, const struct cell_scor
     const struct score *score = &mark->score;
     bool explained = score->outcome == OUTCOME_FAILED || score->outcome == OUTCOME_UNREADABLE;
     return xasprintf("%s%s%s", outcome_phrase(score->outcome), explained ? ": " : "",
-                     explained ? score->cause : "");
+                     !explained      ? ""
+                     : mark->hint[0] ? mark->hint
+                                     : score->cause);
 }
 
 static void add_summary(struct buffer *out, const struct result *result,
@@ -33,17 +36,17 @@ static void add_summary(struct buffer *out, const struct result *result,
     markup(out,
            "<table class=\"report\">\n<tr><th>Question<th>Result<th class=\"figure\">Points\n");
     for (const struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++) {
-        const char *id = mark->cell->role.id;
         AUTO_FREE char *said = verdict(sheet, mark);
         if (role_has_points(&mark->cell->role))
             markup(out,
                    "<tr><td><a href=\"#question-{}\">{}</a><td class=\"{}\">{}"
                    "<td class=\"figure\">{}\n",
-                   id, id, tone(sheet, mark), said, points_earned(sheet, mark).text);
+                   mark->cell->role.id, mark->cell->title, tone(sheet, mark), said,
+                   points_earned(sheet, mark).text);
     }
     markup(out, "</table>\n");
 
-    AUTO_FREE char *lateness = describe_lateness(result);
+    AUTO_FREE char *lateness = late_describe(result);
     if (!sheet->notes.count && !lateness)
         return;
     markup(out, "<div class=\"notice\">\n");
@@ -55,7 +58,7 @@ static void add_summary(struct buffer *out, const struct result *result,
 }
 
 static void add_cell(struct buffer *out, const struct notebook_result *sheet,
-                     const struct cell *cell, const char *language)
+                     const struct cell *cell, bool revealed, struct html_view *view)
 {
     const struct master_cell *entry = master_find(sheet->master, role_claimed_id(cell));
     const struct cell_score *mark = entry ? sheet_find(sheet, entry->role.id) : NULL;
@@ -65,12 +68,12 @@ static void add_cell(struct buffer *out, const struct notebook_result *sheet,
         markup(out,
                "<div class=\"question {}\" id=\"question-{}\">\n"
                "<p class=\"verdict\"><b>{}</b> &middot; {} &middot; {}</p>\n",
-               tone(sheet, mark), entry->role.id, entry->role.id, points_earned(sheet, mark).text,
+               tone(sheet, mark), entry->role.id, entry->title, points_earned(sheet, mark).text,
                said);
     }
     if (cell->source.size || cell->outputs.count)
-        html_cell(out, cell, language, HTML_UNTRUSTED);
-    if (scored && entry->role.grade && entry->withheld.size)
+        html_cell_in(out, cell, view);
+    if (scored && !revealed && entry->role.grade && entry->withheld.size)
         markup(out, "<p class=\"note faint\">Hidden tests and their output are not shown.</p>\n");
     if (mark && mark->comment)
         markup(out, "<p class=\"remark\">{}</p>\n", mark->comment);
@@ -78,17 +81,9 @@ static void add_cell(struct buffer *out, const struct notebook_result *sheet,
         markup(out, "</div>\n");
 }
 
-void feedback_page(struct buffer *out, const struct result *result,
-                   const struct notebook_result *sheet, struct notebook *notebook)
-{
-    if (notebook)
-        redact(notebook, sheet->master);
-    student_page(out, result, sheet, notebook, NULL);
-}
-
 void student_page(struct buffer *out, const struct result *result,
                   const struct notebook_result *sheet, const struct notebook *notebook,
-                  UNUSED json_t *pictures)
+                  json_t *pictures)
 {
     struct totals totals = sheet_totals(sheet);
     bool scored = sheet->state != SHEET_NOT_GRADED || result_has_score(result);
@@ -106,9 +101,11 @@ void student_page(struct buffer *out, const struct result *result,
 
     if (notebook && scored) {
         AUTO_FREE char *language = notebook_language(sheet->master->notebook);
+        struct html_view view = {language, HTML_UNTRUSTED, pictures_get, pictures};
         markup(out, "<hr>\n");
         for (size_t i = 0; i < notebook->count; i++)
-            add_cell(out, sheet, notebook->cells[i], language);
+            add_cell(out, sheet, notebook->cells[i], result->assignment->settings.reveal_tests,
+                     &view);
     }
     html_page_end(out);
 }

@@ -3,7 +3,6 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "base/units.h"
 #include "notebooks/html/html.h"
 
 void markup(struct buffer *out, const char *pattern, ...)
@@ -34,12 +33,15 @@ struct number points_earned(const struct notebook_result *sheet, const struct ce
     return text;
 }
 
-char *describe_lateness(const struct result *result)
+void list_unrefereed(const struct result *solution, struct strings *sentences)
 {
-    double late = result_seconds_late(result), penalty = result_totals(result).penalty;
-    if (!late)
-        return NULL;
-    return xasprintf("Handed in %s late, %s%s.", duration_text(ceil(late)).text,
-                     penalty ? "for a penalty of " : "with no penalty",
-                     penalty ? points_text(penalty).text : "");
+    for (size_t i = 0; solution && i < solution->assignment->count; i++) {
+        const struct notebook_result *sheet = &solution->sheets[i];
+        for (const struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count;
+             mark++) {
+            AUTO_FREE char *name = question_name(solution, sheet, mark);
+            if (mark->unrefereed[0])
+                strings_addf(sentences, "%s runs without the referee: %s", name, mark->unrefereed);
+        }
+    }
 }

@@ -9,12 +9,10 @@
 void student_page(struct buffer *out, const struct result *result,
                   const struct notebook_result *sheet, const struct notebook *notebook,
                   json_t *pictures);
-void feedback_page(struct buffer *out, const struct result *result,
-                   const struct notebook_result *sheet, struct notebook *notebook);
 
 /* For the teacher; it links to the feedback pages from reports/. `solution` may be NULL. */
 int class_page(struct buffer *out, const struct student_list *students,
-               const struct result *solution, struct error *err);
+               const struct result *solution, const struct strings *changes, struct error *err);
 
 /*
  * Appends markup from a pattern in which each {} stands for the next argument, a string, escaped.
@@ -28,5 +26,5 @@ struct number points_out_of(double points, double maximum);
 /* The same for one question: "? of 2" until it has been marked. */
 struct number points_earned(const struct notebook_result *sheet, const struct cell_score *mark);
 
-/* A sentence on lateness, or NULL if the work was on time. The caller frees it. */
-char *describe_lateness(const struct result *result);
+/* Appends a sentence for each test that the referee cannot judge. `solution` may be NULL. */
+void list_unrefereed(const struct result *solution, struct strings *sentences);

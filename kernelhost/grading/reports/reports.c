@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "kernelhost/grading/gradebook/gradebook.h"
+#include "base/log.h"
 #include "kernelhost/grading/reports/pages.h"
 #include "kernelhost/grading/reports/summary.h"
 
@@ -14,6 +14,12 @@
 static bool is_standard_output(const char *path)
 {
     return path && (same(path, STANDARD_OUTPUT) || same(path, "/dev/stdout"));
+}
+
+static int count_printed(const struct report_choices *choices)
+{
+    return choices->json + is_standard_output(choices->csv) + is_standard_output(choices->totals) +
+           is_standard_output(choices->feedback_zip) + is_standard_output(choices->lms_output);
 }
 
 static int check_destination(const char *path, struct error *err)
@@ -41,10 +47,10 @@ int reports_prepare(struct reports *reports, const struct assignment *assignment
                                 "give --gradescope a folder");
     if (!choices->lms && (choices->lms_output || choices->lms_column || choices->lms_scale))
         return error_usage(err, "name the downloaded gradebook with --lms");
-    if (choices->json + is_standard_output(choices->csv) + is_standard_output(choices->lms_output) >
-        1)
+    if (count_printed(choices) > 1)
         return error_usage(err, "only one report can go to standard output");
-    if (check_destination(choices->csv, err) < 0 ||
+    if (check_destination(choices->csv, err) < 0 || check_destination(choices->totals, err) < 0 ||
+        check_destination(choices->feedback_zip, err) < 0 ||
         check_destination(choices->lms_output, err) < 0 ||
         check_destination(one_file ? choices->gradescope : NULL, err) < 0)
         return -1;
@@ -118,16 +124,24 @@ static int write_exports(const struct reports *reports, const struct student_lis
 {
     const struct report_choices *choices = reports->choices;
     const struct course *course = students->assignment->course;
-    AUTO_BUFFER struct buffer csv = {0};
-    AUTO_BUFFER struct buffer json = {0};
+    const struct {
+        const char *path;
+        int (*export)(struct buffer *out, const struct student_list *students, struct error *err);
+    } files[] = {
+        {choices->csv, export_csv},
+        {choices->json ? STANDARD_OUTPUT : NULL, export_json},
+        {choices->totals, export_totals},
+        {choices->feedback_zip, export_feedback_zip},
+    };
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        AUTO_BUFFER struct buffer content = {0};
+        if (files[i].path && (files[i].export(&content, students, err) < 0 ||
+                              deliver(course, files[i].path, &content, err) < 0))
+            return -1;
+    }
+
     AUTO_BUFFER struct buffer filled = {0};
     struct delivery delivery = {choices->gradescope, 0, err};
-    if (choices->csv &&
-        (export_csv(&csv, students, err) < 0 || deliver(course, choices->csv, &csv, err) < 0))
-        return -1;
-    if (choices->json &&
-        (export_json(&json, students, err) < 0 || deliver(course, STANDARD_OUTPUT, &json, err) < 0))
-        return -1;
     if (choices->gradescope &&
         (student_list_visit(students, deliver_gradescope, &delivery, err) < 0 ||
          delivery.status < 0))
@@ -140,14 +154,14 @@ static int write_exports(const struct reports *reports, const struct student_lis
     return deliver(course, path, &filled, err);
 }
 
-static int write_class_page(const struct student_list *students, const struct result *solution,
+static int write_class_page(const struct student_list *students, const struct run_report *run,
                             struct error *err)
 {
     const struct course *course = students->assignment->course;
     AUTO_BUFFER struct buffer page = {0};
     AUTO_FREE char *name = xasprintf("%s.html", students->assignment->name);
     AUTO_CLOSE int folder = course_make_folder(course, "reports", false, err);
-    if (folder < 0 || class_page(&page, students, solution, err) < 0)
+    if (folder < 0 || class_page(&page, students, run->solution, &run->changes, err) < 0)
         return -1;
     return course_write(course, folder, name, buffer_view(&page), err);
 }
@@ -168,7 +182,7 @@ static void print_closing(const struct report_choices *choices, const struct run
     printf(".\n");
     if (summary->awaiting)
         printf(
-            "Tests give %s points. Answers still to be marked by hand: %zu.\n",
+            "Tests give %s points. Answers still to be marked by hand: %zu (`kernelhost mark`).\n",
             points_out_of(assignment_points(assignment, true), assignment_points(assignment, false))
                 .text,
             summary->awaiting);
@@ -183,17 +197,28 @@ int reports_write(const struct reports *reports, const struct run_report *run, s
 {
     const struct report_choices *choices = reports->choices;
     struct student_list students = {run->assignment, run->everyone, run->submitters};
-    if (write_class_page(&students, run->solution, err) < 0)
+    if (write_class_page(&students, run, err) < 0)
         return -1;
 
     students.students = run->chosen->count ? run->chosen : run->everyone;
     struct summary summary = {.questions = run->chosen->count > 0};
-    bool quiet = choices->json || is_standard_output(choices->csv) ||
-                 is_standard_output(choices->lms_output);
-    if (write_exports(reports, &students, err) < 0 ||
-        summary_print(&summary, &students, quiet, err) < 0)
+    bool quiet = count_printed(choices);
+    AUTO_STRINGS struct strings identical = {0};
+    bool failed = write_exports(reports, &students, err) < 0 ||
+                  summary_print(&summary, &students, quiet, err) < 0;
+    identical_describe(&summary.identical, &identical);
+    identical_free(&summary.identical);
+    if (failed)
         return -1;
+
+    FILE *to = quiet ? stderr : stdout;
+    fputs(run->changes.count ? "\nScores that this run changed:\n" : "", to);
+    summary_print_lines(to, "  ", &run->changes);
+    fputs(identical.count ? "\n" : "", to);
+    summary_print_lines(to, "", &identical);
     if (!quiet)
         print_closing(choices, run, &summary);
+    else if (!choices->json && summary.awaiting)
+        log_warning(NULL, "answers still to be marked by hand: %zu", summary.awaiting);
     return (int)summary.statuses[GRADE_STATUS_NOT_GRADED];
 }

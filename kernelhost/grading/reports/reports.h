@@ -5,7 +5,7 @@
 
 /* Each path may be NULL. */
 struct report_choices {
-    const char *csv;
+    const char *csv, *totals, *feedback_zip;
     const char *gradescope; /* a .json file for one student, or a folder for any number */
     const char *lms, *lms_output, *lms_column;
     bool lms_scale;

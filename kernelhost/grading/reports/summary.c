@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "kernelhost/grading/course/late_work.h"
 #include "kernelhost/grading/reports/pages.h"
 
 #define MAX_WIDTH 40
@@ -16,15 +17,23 @@ static char *printable(const char *text)
     return buffer_take(&safe);
 }
 
+void summary_print_lines(FILE *to, const char *indent, const struct strings *lines)
+{
+    for (size_t i = 0; i < lines->count; i++) {
+        AUTO_FREE char *line = printable(lines->items[i]);
+        fprintf(to, "%s%s\n", indent, line);
+    }
+}
+
 /* The one thing that the teacher most needs to hear. The class page has the rest. */
 static char *remark(const struct result *result)
 {
     AUTO_STRINGS struct strings remarks = {0};
     if (result_status(result) == GRADE_STATUS_NOT_GRADED)
         return xstrdup(result->problem);
-    for (size_t i = 0; result->submitted && i < result->assignment->count; i++)
+    for (size_t i = 0; result->submitted && !result->reviewed && i < result->assignment->count; i++)
         sheet_list_warnings(&result->sheets[i], &remarks);
-    char *lateness = describe_lateness(result);
+    char *lateness = late_describe(result);
     if (lateness)
         strings_adopt(&remarks, lateness);
     for (size_t i = 0; i < result->assignment->count; i++)
@@ -66,6 +75,7 @@ static void count(void *context, const struct result *result)
 {
     struct summary *summary = context;
     summary->statuses[result_status(result)]++;
+    identical_add(&summary->identical, result);
     summary->awaiting += result_has_score(result) ? result_totals(result).awaiting : 0;
 }
 
@@ -75,7 +85,7 @@ static void print_row(void *context, const struct result *result)
     struct totals totals = result_totals(result);
     bool detailed = summary->questions && result_has_score(result);
     AUTO_FREE char *student = printable(result->student);
-    AUTO_FREE char *said = detailed ? describe_lateness(result) : remark(result);
+    AUTO_FREE char *said = detailed ? late_describe(result) : remark(result);
     bool more = said && said[0];
     count(summary, result);
     printf("%-*s  %12s  %-*s%s\n", summary->width, student,
@@ -173,11 +183,11 @@ bool summary_validate(const struct result *solution, const struct result *blank,
         putchar('\n');
         return !faults.count;
     }
+    AUTO_STRINGS struct strings lines = {0};
+    list_unrefereed(solution, &lines);
+    strings_extend(&lines, &faults);
     print_validation(solution, blank);
-    for (size_t i = 0; i < faults.count; i++) {
-        AUTO_FREE char *fault = printable(faults.items[i]);
-        puts(fault);
-    }
+    summary_print_lines(stdout, "", &lines);
     if (!faults.count)
         puts("The solution earns every automatic point, and the blank release none.");
     return !faults.count;
