@@ -24,6 +24,7 @@ def _kernelhost_packages() -> None:
     import importlib
     import os
     import re
+    import shlex
     import site
     import sys
     from typing import Any
@@ -63,10 +64,12 @@ def _kernelhost_packages() -> None:
 
     folder = os.path.join(space, "lib", "python{}.{}".format(*sys.version_info), "site-packages")
 
+    in_venv = sys.prefix != sys.base_prefix
+
     def direct_pip() -> None:
-        """--user lets pip shadow a shared package, but a venv without user packages refuses it."""
+        """--user lets pip shadow a shared package, except in a venv."""
         inherited = [site.USER_SITE] if site.USER_SITE in sys.path else []
-        if site.ENABLE_USER_SITE:
+        if site.ENABLE_USER_SITE and not in_venv:
             os.environ.update(PYTHONUSERBASE=space, PIP_USER="1", PIP_BREAK_SYSTEM_PACKAGES="1")
         else:
             os.environ["PIP_PREFIX"] = space
@@ -85,7 +88,11 @@ def _kernelhost_packages() -> None:
 
     def installing_pip(line: str) -> None:
         """Unlike IPython's own, it does not advise a restart, and a failure fails the cell."""
-        shell.system(f"'{sys.executable}' -m pip {line}")
+        # pip would uninstall an older version from the venv, unless it takes that to be elsewhere.
+        run = "runpy.run_module('pip', None, '__main__', True)"
+        elsewhere = f"import runpy, sys; sys.prefix = {space!r}; {run}"
+        start = ["-c", elsewhere] if in_venv and "install" in line.split() else ["-m", "pip"]
+        shell.system(f"{shlex.join([sys.executable, *start])} {line}")
         importlib.invalidate_caches()
         if shell.user_ns.get("_exit_code"):
             raise UsageError("pip failed; its reasons are above.")

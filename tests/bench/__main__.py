@@ -1,4 +1,4 @@
-"""Runs each area's benchmarks against its peer, and prints both figures and their ratio."""
+"""Runs each area's benchmarks against its peer, and prints a Markdown table for each."""
 
 import importlib
 import os
@@ -14,19 +14,25 @@ from bench.chart import draw, figure
 HERE = Path(__file__).parent
 CHART = PROGRAM.with_name("bench.svg")
 AREAS = sorted(p.stem for p in HERE.glob("*.py") if "\ndef measure(" in p.read_text())
+GROUPS = {
+    "all": [*AREAS, "turns.debian"],
+    "headlines": ["turns", "prepared", "server", "grading"],
+}
 
 
 def show(row):
     ratio = "-"
     if row.peer and row.ours:
         ratio = (
-            f"{row.ours / row.peer:.2f}x"
+            f"{row.ours / row.peer:.3g}x"
             if row.ours >= row.peer
             else f"1/{row.peer / row.ours:.3g}"
         )
-    ours, peer = figure(row.ours, row.unit), figure(row.peer, row.unit)
-    verdict = f"{row.target}: {'met' if row.met else 'MISSED'}" if row.target else ""
-    print(f"  {row.name:<58}{ours:>12}{peer:>12}{ratio:>9}  {verdict}", flush=True)
+    cells = row.name, figure(row.ours, row.unit), figure(row.peer, row.unit), ratio
+    verdict = (
+        f" <!-- target {row.target}: {'met' if row.met else 'MISSED'} -->" if row.target else ""
+    )
+    print(f"| {' | '.join(cells)} |{verdict}", flush=True)
 
 
 def stolen_share(before, after):
@@ -37,11 +43,10 @@ def stolen_share(before, after):
 
 
 def main(areas):
-    print(f"  {'':<58}{'ours':>12}{'peer':>12}{'ratio':>9}  target")
     headlines = []
     for area in areas:
         module, _, function = area.partition(".")
-        print(area, flush=True)
+        print(f"\n{area}\n\n| | kernelhost | Peer | Ratio |\n|---|---|---|---|", flush=True)
         measure = getattr(importlib.import_module(f"bench.{module}"), function or "measure")
         before = psutil.cpu_times()
         with tempfile.TemporaryDirectory(prefix="kh-") as folder:
@@ -50,10 +55,10 @@ def main(areas):
                 for row in measure(user):
                     show(row)
                     headlines += [row] if row.headline else []
-        print(f"  steal time: {stolen_share(before, psutil.cpu_times()):.0%}", flush=True)
+        print(f"\nsteal time: {stolen_share(before, psutil.cpu_times()):.0%}", flush=True)
     if headlines:
         CHART.write_text(draw(headlines))
         print(f"The chart is in {CHART}")
 
 
-main(sys.argv[1:] or AREAS)
+main([area for name in sys.argv[1:] or ["all"] for area in GROUPS.get(name, [name])])

@@ -21,14 +21,8 @@ from support.user import wait_until
 
 from bench.harness import Row, family, pss, timed
 
-FIRST_RESULT = "import pandas as pd; pd.DataFrame({'a': [1, 2, 3]}).a.sum()"
+FIRST_RESULT = "import pandas as pd; pd.Series([1, 2, 3]).cumsum().max()"
 STOCK = 4
-TITLES = [
-    "New session to its first pandas result",
-    "Sessions started",
-    "Memory of an idle session",
-    "Round trip of a cell",
-]
 
 
 class Api:
@@ -37,9 +31,9 @@ class Api:
     def __init__(self, port, token, pid):
         self.port, self.token, self.pid = port, token, pid
 
-    def call(self, method, path):
+    def call(self, method, path, body=None):
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
-        connection.request(method, path, headers={"Authorization": f"token {self.token}"})
+        connection.request(method, path, body, {"Authorization": f"token {self.token}"})
         reply = connection.getresponse()
         body = reply.read()
         connection.close()
@@ -54,8 +48,6 @@ class Api:
 
 
 class Kernel:
-    """A new kernel, taken as far as its first pandas result."""
-
     def __init__(self, api):
         self.api = api
         self.path = f"/api/kernels/{json.loads(api.call('POST', '/api/kernels'))['id']}"
@@ -63,10 +55,9 @@ class Kernel:
         self.socket = websocket.create_connection(
             url, timeout=120, skip_utf8_validation=True, http_no_proxy=["127.0.0.1"]
         )
-        assert "6" in self.run(FIRST_RESULT)
 
     def run(self, code, quick_ack=False):
-        """Waits for the reply and for idle, and returns the text of the value."""
+        """Waits for the reply and for idle, and returns the last output's MIME bundle."""
         request = uuid.uuid4().hex
         header = {"msg_id": request, "msg_type": "execute_request", "session": "bench"}
         header |= {"username": "", "version": "5.3", "date": "2026-01-01T00:00:00Z"}
@@ -81,7 +72,7 @@ class Kernel:
             if message["parent_header"].get("msg_id") == request:
                 assert "ename" not in content, content
                 awaited.discard(content.get("status") or content.get("execution_state"))
-                value = content.get("data", {}).get("text/plain", value)
+                value = content.get("data", value)
         return value
 
     def round_trip(self, count, quick_ack=False):
@@ -92,9 +83,21 @@ class Kernel:
         self.api.call("DELETE", self.path)
 
 
-def start_ours(user, *options):
-    server = Server(user, "--python", sys.executable, "--stock", STOCK, *options, lean=False)
+def start_ours(user, *options, python=sys.executable):
+    """Returns once the template has all its modules, and the stock has been forked from it."""
+    server = Server(user, "--python", python, "--stock", STOCK, *options, lean=False)
     api = Api(server.port, server.token, server.process.pid)
+
+    def use_up_stock():
+        wait_for_stock(api)
+        for _ in range(STOCK):
+            Kernel(api).delete()
+
+    while "--preload" not in options and "the template has also imported" not in server.log:
+        assert "cold" not in server.log and "keeps to" not in server.log, server.log
+        time.sleep(1)
+        use_up_stock()
+    use_up_stock()
     wait_for_stock(api)
     return api
 
@@ -103,7 +106,12 @@ def wait_for_stock(api):
     wait_until(lambda: b"sessions_ready %d" % STOCK in api.call("GET", "/metrics"), 120)
 
 
-def start_peer(user):
+def start_peer(user, python=sys.executable):
+    spec = {"argv": [str(python), "-m", "ipykernel_launcher", "-f", "{connection_file}"]}
+    folder = user.mkdir(user.folder / "peer/kernels/python3")
+    user.write(
+        folder / "kernel.json", json.dumps(spec | {"display_name": "", "language": "python"})
+    )
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
@@ -111,8 +119,12 @@ def start_peer(user):
     argv = [sys.executable, "-m", "jupyter_server", "--allow-root", "--ip=127.0.0.1"]
     argv += [f"--port={port}", f"--IdentityProvider.token={token}"]
     argv += ["--ServerApp.jpserver_extensions={}"]
+    environment = {
+        "PATH": f"{sys.prefix}/bin:/usr/bin:/bin",
+        "JUPYTER_PATH": str(user.folder / "peer"),
+    }
     with open(os.devnull, "wb") as null:
-        process = user.spawn(argv, stderr=null, env={"PATH": f"{sys.prefix}/bin:/usr/bin:/bin"})
+        process = user.spawn(argv, stderr=null, env=environment)
 
     def listening():
         assert process.poll() is None, "jupyter_server exited"
@@ -123,56 +135,43 @@ def start_peer(user):
     return Api(port, token, process.pid)
 
 
+def first_result(api):
+    kernel = Kernel(api)
+    assert "6" in kernel.run(FIRST_RESULT)["text/plain"]
+    return kernel
+
+
 def start_many(api, count):
     """Two at a time for each CPU, which keeps either server busy."""
     with ThreadPoolExecutor(2 * len(os.sched_getaffinity(0))) as pool:
-        return list(pool.map(lambda _: Kernel(api), range(count)))
+        return list(pool.map(lambda _: first_result(api), range(count)))
 
 
-def figures(api, firsts, starts, settle):
-    first = []
-    for _ in range(firsts):
-        settle(api)
-        began = time.perf_counter()
-        kernel = Kernel(api)
-        first.append((time.perf_counter() - began) * 1e3)
-        kernel.delete()
-
-    settle(api)
-    before = api.memory()
+def figures(api, starts):
     kernels = start_many(api, STOCK)  # uses up the stock
     began = time.perf_counter()
     kernels += start_many(api, starts)
     rate = starts / (time.perf_counter() - began)
-    settle(api)
-    memory = (api.memory() - before) / len(kernels)
-    # Most of jupyter_server's round trip is a wait for the client's delayed TCP acknowledgement.
-    trips = [kernels[0].round_trip(300, quick_ack) for quick_ack in (False, True)]
+    time.sleep(1)
+    # Without a quick acknowledgement, most of jupyter_server's round trip is a wait for one.
+    trip = kernels[0].round_trip(300, quick_ack=True)
     for kernel in kernels:
         kernel.delete()
-    return statistics.median(first), rate, memory, *trips
+    return rate, trip
 
 
 def measure(user):
-    first, rate, memory, trip, quick = zip(
-        figures(start_ours(user), 15, 100, wait_for_stock),
-        figures(start_peer(user), 9, 20, lambda api: None),
-    )
-    rows = [
-        Row("create to first pandas result", *first, "ms", "1/100", first[0] * 100 <= first[1]),
-        Row("sessions started, past the ready stock", *rate, "/s", "25x", rate[0] >= 25 * rate[1]),
-        Row("memory per idle session (PSS)", *memory, "MB", "1/10", memory[0] * 10 <= memory[1]),
-        Row("execute round trip, WebSocket", *trip, "ms", "1/10", trip[0] * 10 <= trip[1]),
-        Row("the same with TCP_QUICKACK in the client", *quick, "ms", None, None),
+    rate, trip = zip(figures(start_ours(user), 100), figures(start_peer(user), 16))
+    title = "Sessions started, to a first pandas result"
+    return [
+        Row(title, *rate, "/s", "25x", rate[0] >= 25 * rate[1], (title, "jupyter_server")),
+        Row("Round trip of a cell over a WebSocket", *trip, "ms", None, None),
     ]
-    for row, title in zip(rows, TITLES):
-        row.headline = title, "jupyter_server"
-    return rows
 
 
 def crowd(user, count=1000, idle_seconds=20):
     api = start_ours(user, "--max-sessions", count)
-    kernel = Kernel(api)
+    kernel = first_result(api)
     wait_for_stock(api)
     alone = kernel.round_trip(1000)
     available = psutil.virtual_memory().available

@@ -128,10 +128,14 @@ class Cell:
                 os.environ[name] = str(value)
             if isinstance(context := self.extras.get("context"), dict):
                 stack.enter_context(self.engine.contexts.use(context))
-            if self.extras.get("rich"):
+            if style := self.extras.get("rich"):
                 from . import rich
 
-                stack.enter_context(rich.as_data(self.shell, self.extras["rich"]))
+                stack.enter_context(rich.as_data(self.shell, style))
+            if isinstance(size := self.extras.get("max_image"), int):
+                from . import images
+
+                stack.enter_context(images.at_most(self.shell, size))
             yield
 
     async def _execute(self, ticket: int) -> Reply:

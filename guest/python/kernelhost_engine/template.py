@@ -94,7 +94,8 @@ def serve(engine: Engine, arguments: list[str], socket_number: int) -> int:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     if shift and not is_stand_in:
         shift.close()
-        _log(f"the template has also imported {_packages(common, preloaded)}")
+        packages = {name.partition(".")[0] for name in common if name in preloaded.modules}
+        _log(f"the template has also imported {', '.join(sorted(packages))}")
     else:
         keepers.send(READY)
 
@@ -120,12 +121,6 @@ def _log(text: str) -> None:
 
 def _is_installed(name: str) -> bool:
     return importlib.util.find_spec(name.partition(".")[0]) is not None
-
-
-def _packages(modules: list[str], preloaded: Preloaded) -> str:
-    return ", ".join(
-        sorted({name.partition(".")[0] for name in modules if name in preloaded.modules})
-    )
 
 
 def _preload(engine: Engine, record: ImportRecord, modules: list[str], ours: set[int]) -> None:

@@ -23,7 +23,8 @@ REPEATS = 10
 # What a default template adds once it is serving, as far as it is installed. polars and DuckDB are
 # not among them, as they start threads that a fork would lack.
 COMMON_MODULES = """
-pandas.plotting._matplotlib pandas.io.formats.style matplotlib.dates PIL.JpegImagePlugin
+pandas.plotting._matplotlib pandas.io.formats.style pandas.core.reshape.reshape
+pandas.core.methods.to_dict matplotlib.dates IPython.core.pylabtools PIL.JpegImagePlugin
 pyarrow.parquet pyarrow.dataset pyarrow.csv openpyxl
 scipy.stats scipy.optimize scipy.interpolate scipy.signal seaborn
 sklearn.linear_model sklearn.ensemble sklearn.cluster sklearn.model_selection sklearn.metrics
