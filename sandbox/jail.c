@@ -239,15 +239,6 @@ int jail_take_openings(struct jail *jail)
     return take_fd(&jail->openings);
 }
 
-int jail_listen(struct jail *jail, uint16_t port, struct error *err)
-{
-    AUTO(jail_openings_free) struct jail_openings openings;
-    jail_openings_receive(jail->openings, &openings);
-    if (!openings.listeners.count)
-        return error_set(err, "cannot listen on port %u in the jail", port);
-    return take_fd(&openings.listeners.fds[0]);
-}
-
 /* Version 1 has a freezer too, but what it holds cannot die, and so could outlive its maker. */
 int jail_freeze(struct jail *jail, bool frozen, struct error *err)
 {

@@ -118,9 +118,6 @@ int jail_pidfd(const struct jail *jail);
 /* Returns the socket that sandbox/openings.h describes, which the caller owns. Once a jail. */
 int jail_take_openings(struct jail *jail);
 
-/* Returns the listener for the plan's first port, and closes the other openings. */
-int jail_listen(struct jail *jail, uint16_t port, struct error *err);
-
 int jail_freeze(struct jail *jail, bool frozen, struct error *err);
 
 /* Kills every process, waits, and removes the cgroups. Returns PID 1's wait status. */

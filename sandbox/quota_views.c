@@ -8,6 +8,7 @@
 
 #define CGROUP "/sys/fs/cgroup/"
 #define CPU_PERIOD 100000
+#define INTERPRETER_MEMORY (192 * MIB)
 #define MAX_CPUINFO (8 * MIB)
 
 char *quota_view_meminfo(uint64_t total, uint64_t used)
@@ -51,15 +52,25 @@ static char *first_processors(unsigned count)
     return buffer_take(&text);
 }
 
+/*
+ * A library that reads its cgroup's limit plans to fill most of it. But the interpreter lives
+ * there too, and a cell is interrupted some way short of the limit.
+ */
+static uint64_t library_budget(uint64_t memory)
+{
+    return memory - MIN(memory / 2, INTERPRETER_MEMORY + memory / 8);
+}
+
 /* /proc/self/cgroup says which version's files a library looks for, so both are there. */
 void quota_views_list(struct quota quota, view_adder *add, void *context)
 {
     uint64_t installed = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
     if (quota.memory && quota.memory < installed) {
         add(context, MEMINFO_PATH, quota_view_meminfo(quota.memory, 0), true);
-        add(context, CGROUP "memory.max", xasprintf("%" PRIu64 "\n", quota.memory), false);
-        add(context, CGROUP "memory/memory.limit_in_bytes",
-            xasprintf("%" PRIu64 "\n", quota.memory), false);
+        uint64_t budget = library_budget(quota.memory);
+        add(context, CGROUP "memory.max", xasprintf("%" PRIu64 "\n", budget), false);
+        add(context, CGROUP "memory/memory.limit_in_bytes", xasprintf("%" PRIu64 "\n", budget),
+            false);
     }
     unsigned cpus = (unsigned)ceil(quota.cpus);
     if (cpus && cpus < sysconf(_SC_NPROCESSORS_ONLN)) {

@@ -1,13 +1,12 @@
-/* kernelhost install: writes a kernelspec that starts `kernelhost kernel` with the options given.
- */
+/* kernelhost install: writes a kernelspec that starts `kernelhost kernel` with these options. */
 #include <stdio.h>
 
 #include "base/assets.h"
 #include "base/file.h"
 #include "base/json_view.h"
 #include "kernelhost/cli/command.h"
+#include "kernelhost/cli/install_summary.h"
 #include "kernelhost/profile/option.h"
-#include "kernelhost/profile/plan/resolved_profile.h"
 #include "kernelhost/profile/user_folders.h"
 #include "protocol/kernelspec.h"
 
@@ -39,7 +38,8 @@ COMMAND(install) = {
     .description = "Writes a kernelspec that starts a jailed kernel with the session options "
                    "given here. Run it again to change them, or with another --name to have "
                    "several. `jupyter kernelspec remove NAME` undoes it.",
-    .examples = "kernelhost install --memory 4G --dataset sales=/srv/sales\n"
+    .examples = "kernelhost install --everyday --allow-tcp db.example.org:5432\n"
+                "kernelhost install --memory 4G --dataset sales=/srv/sales\n"
                 "kernelhost install --name forecast --python ~/forecast/.venv/bin/python\n"
                 "kernelhost install --name jailed-r --kernel ir",
     .flags = FLAGS,
@@ -69,7 +69,8 @@ static void add_options(struct strings *argv, json_t *options)
             const json_t *word = json_is_array(value) ? json_array_get(value, i) : value;
             AUTO_FREE char *text = option_anchor(option, json_string_value(word), NULL);
             if (option->traits & OPTION_SWITCH)
-                strings_addf(argv, "--%s%s", name, same(text, "true") ? "" : "=false");
+                strings_addf(argv, "--%s%s%s", name, same(text, "true") ? "" : "=",
+                             same(text, "true") ? "" : text);
             else if (!(option->traits & OPTION_ENGINE))
                 add_flag(argv, name, text);
         }
@@ -84,7 +85,7 @@ static int load_without_secrets(struct choices *choices, struct profile *profile
 }
 
 static int describe_local(struct choices *choices, struct strings *argv, json_t *spec,
-                          struct error *err)
+                          struct buffer *summary, struct error *err)
 {
     AUTO_PROFILE struct profile profile = {0};
     if (load_without_secrets(choices, &profile, err) < 0)
@@ -101,8 +102,9 @@ static int describe_local(struct choices *choices, struct strings *argv, json_t 
     else if (json_object_get(choices->options, "python") || (!profile.python && !profile.kernel))
         add_flag(argv, "python", resolved->installation.program);
     add_options(argv, choices->options);
+    install_summary_add(resolved, summary);
 
-    bool debugs = resolved->engine == ENGINE_BRIDGE &&
+    bool debugs = resolved->engine == ENGINE_PYTHON ||
                   scan_bool(scan_get(bytes_of(resolved->spec_metadata), "debugger"), false);
     json_object_set_new(json_object_get(spec, "metadata"), "debugger", json_boolean(debugs));
     return json_object_set_new(spec, "language", json_string(resolved->language));
@@ -123,7 +125,7 @@ static int describe_remote(const struct arguments *arguments, const struct choic
 }
 
 static int describe(const struct arguments *arguments, struct choices *choices, json_t *spec,
-                    struct error *err)
+                    struct buffer *summary, struct error *err)
 {
     if (arguments->session && !arguments->server)
         return error_usage(err, "--session names a server's session, so it needs --server");
@@ -131,7 +133,7 @@ static int describe(const struct arguments *arguments, struct choices *choices, 
     strings_adopt(&argv, place_resolve("/proc/self/exe"));
     strings_add(&argv, "kernel");
     if ((arguments->server ? describe_remote(arguments, choices, &argv, err)
-                           : describe_local(choices, &argv, spec, err)) < 0)
+                           : describe_local(choices, &argv, spec, summary, err)) < 0)
         return -1;
     /* Last, because VS Code cuts these two words off and appends its own. */
     strings_add(&argv, "-f");
@@ -182,10 +184,13 @@ static int install(int argc, char **argv, struct error *err)
                            arguments.name);
     AUTO_JSON json_t *spec = tree_parse(asset_get("kernel.json"), err);
     AUTO_FREE char *folder = folder_for(&arguments);
-    if (!spec || describe(&arguments, &choices, spec, err) < 0 || write_spec(folder, spec, err) < 0)
+    AUTO_BUFFER struct buffer summary = {0};
+    if (!spec || describe(&arguments, &choices, spec, &summary, err) < 0 ||
+        write_spec(folder, spec, err) < 0)
         return -1;
-    printf("Installed kernelspec %s in %s\nPick \"%s\" in JupyterLab or VS Code.\n", arguments.name,
-           folder, tree_string(spec, "display_name", ""));
+    printf("Installed kernelspec %s in %s\n%sPick \"%s\" in JupyterLab or VS Code.\n",
+           arguments.name, folder, buffer_view(&summary).data,
+           tree_string(spec, "display_name", ""));
     return 0;
 }
 

@@ -338,13 +338,6 @@ struct proxy *proxy_open(struct event_base *loop, struct descriptors *listeners,
     return proxy;
 }
 
-struct proxy *proxy_new(struct event_base *loop, int listener, const struct strings *rules,
-                        proxy_auditor *audit, void *context)
-{
-    return proxy_open(loop, &(struct descriptors){{listener}, 1}, rules, &(struct strings){0},
-                      audit, context);
-}
-
 char *proxy_take_failure(struct proxy *proxy)
 {
     return TAKE(proxy->failure);

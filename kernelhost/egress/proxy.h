@@ -30,9 +30,5 @@ struct proxy *proxy_open(struct event_base *loop, struct descriptors *listeners,
 /* A relay can only hang up. This is why one last did, or NULL; the caller frees it. */
 char *proxy_take_failure(struct proxy *proxy);
 
-/* Takes the listening socket. `rules` are the profile's allowed_hosts, and are borrowed. */
-struct proxy *proxy_new(struct event_base *loop, int listener, const struct strings *rules,
-                        proxy_auditor *audit, void *context);
-
 /* Closes every connection. */
 void proxy_free(struct proxy **proxy);

@@ -168,6 +168,9 @@ static const char *default_name(const struct document *document, const struct ch
 {
     if (choices->profile)
         return choices->profile;
+    const char *assigned = use == USE_PERSONAL ? getenv("KERNELHOST_PROFILE") : NULL;
+    if (assigned && *assigned)
+        return assigned;
     const char *name = UNNAMED_PROFILE;
     if (needs_profile(document, choices, use) && !json_object_get(document->profiles, name))
         name = json_object_iter_key(json_object_iter(document->profiles));

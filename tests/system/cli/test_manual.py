@@ -42,7 +42,7 @@ def complaint(user, script):
 
 
 def test_an_analyst_installs_a_kernel_and_returns_to_a_checkpoint(me, sales):
-    shell(me, example("analysts", "kernelhost install", {"/srv/sales": sales}))
+    shell(me, example("analysts", "kernelhost check", {"/srv/sales": sales}))
     kernel = pick(me, "kernelhost")
     assert "4 GiB" in kernel.run("%quota").stdout
     kernel.run("import pandas as pd")

@@ -68,6 +68,9 @@ def test_every_command_has_help(me):
         ("install --profile absent", "no configuration file"),
         ("install --name ../up", "cannot name a kernelspec"),
         ("install stray", 'unexpected argument "stray"'),
+        ("install --allow-tcp db.invalid", "one host and its port"),
+        ("install --allow-tcp *.invalid:5432", "one host and its port"),
+        ("serve --tenant-folder /srv/all", "every tenant would share"),
         ("install --hibernate maybe", "nor on or off"),
         ("serve --prepare .", "is not a file"),
         ("serve --tenant-folder /srv/{user}", "only {tenant} and {profile}"),
@@ -129,7 +132,7 @@ def test_jupyter_starts_an_installed_kernelspec_from_any_folder(me):
     assert spec["argv"][1:4] == ["kernel", "--python", PYTHON]
     assert spec["argv"][-2:] == ["-f", "{connection_file}"]
     assert spec["interrupt_mode"] == "message"
-    assert spec["metadata"] == {"debugger": False, "supported_encryption": ["curve"]}
+    assert spec["metadata"] == {"debugger": True, "supported_encryption": ["curve"]}
 
     specs = KernelSpecManager(kernel_dirs=[str(me.home / ".local/share/jupyter/kernels")])
     connection = me.folder / "connection.json"
@@ -146,6 +149,16 @@ def test_jupyter_starts_an_installed_kernelspec_from_any_folder(me):
     me.callback(client.close)
     client.wait_for_ready()
     assert client.run("open('/data/a').read()").value == "'content'"
+
+
+def test_install_says_what_the_kernel_will_see_and_leaves_auto_to_each_notebook(me):
+    assert "the notebook's folder (--project" in me.run("install").stdout
+    shared = me.mkdir(me.folder / "shared")
+    options = ["--everyday", "--home", "none", "--mount", "../shared", "--allow-tcp", "db.test:1"]
+    said = me.run("install", *options).stdout
+    assert all(words in said for words in ["whole project", str(shared), "erased", "db.test:1"])
+    recorded = ["--everyday", "--home", "none", "--mount", str(shared)]
+    assert installed(me, *options)["argv"][4:9] == recorded
 
 
 def test_python_names_the_environment_in_a_folder_rather_than_a_program_on_path(me):

@@ -91,19 +91,25 @@ def test_a_shortcut_in_local_bin_does_not_expose_the_folder_around_it(me):
 
 
 def test_a_kernelspec_gets_its_own_files_and_variables(me):
-    folder = me.mkdir(me.folder / "spec")
+    folder = me.mkdir(me.folder / "prefix/share/jupyter/kernels/mine")
+    make_venv(me, me.folder / "prefix")
     add_package(me.folder / "extra", "mine")
     me.write(
         folder / "start.py", "from ipykernel import kernelapp; kernelapp.launch_new_instance()"
     )
     spec = {
-        "argv": ["python", "{resource_dir}/start.py", "-f", "{connection_file}"],
-        "env": {"PYTHONPATH": f"{me.folder}/extra", "WHERE": "${HOME} ${CANARY}"},
+        "argv": ["{prefix}/bin/python", "{resource_dir}/start.py", "-f", "{connection_file}"],
+        "env": {
+            "PYTHONPATH": f"{me.folder}/extra",
+            "PATH": "/x:$PATH",
+            "WHERE": "${HOME} $CANARY $GIVEN$$ ${",
+        },
         "language": "python",
     }
     me.write(folder / "kernel.json", json.dumps(spec))
-    code = "import mine, os; os.environ['WHERE']"
-    assert value(me, code, "--kernel", folder, env={"CANARY": "x"}) == "'/home/user ${CANARY}'"
+    code = "import mine, os, shutil; assert shutil.which('ls'); os.environ['WHERE']"
+    options = ["--kernel", folder, "--env", "GIVEN=5"]
+    assert value(me, code, *options, env={"CANARY": "x"}) == "'/home/user $CANARY 5$ ${'"
 
 
 def test_thread_pools_are_sized_to_the_cpu_quota(me):

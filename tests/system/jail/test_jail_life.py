@@ -59,6 +59,15 @@ def test_a_socket_that_can_be_neither_closed_nor_covered_stops_the_jail_from_sta
     assert 'dataset "set": queue in it is a socket or a FIFO' in cell.error["evalue"]
 
 
+@needs_root
+@pytest.mark.parametrize("times", ["noatime", "strictatime,nodiratime"])
+def test_a_jail_starts_however_proc_keeps_access_times(user, times):
+    host = MountNamespace(user)
+    subprocess.run([*host.enter, "mount", "-o", f"remount,bind,{times}", "/proc"], check=True)
+    check = user.spawn([*host.as_user, user.program, "check"], stdout=subprocess.PIPE, text=True)
+    assert check.wait() == 0, check.stdout.read()
+
+
 def test_files_made_in_a_private_folder_belong_to_its_owner(user):
     user.work.chmod(0o700)
     user.write(user.work / "mine", "old").chmod(0o600)

@@ -68,6 +68,16 @@ def test_processes_cpus_and_disk_are_limited_and_the_session_goes_on(user):
     assert kernel.run("for n in range(3): os.remove(f'part{n}')").status == "ok"
 
 
+def test_a_library_sees_the_quota_as_the_size_of_the_machine(user):
+    kernel = Kernel(user, "--memory", "300M", "--cpus", "1")
+    kernel.run("import psutil; before = psutil.virtual_memory()")
+    assert kernel.run("before.total >> 20, psutil.cpu_count()").value == "(300, 1)"
+    assert kernel.run("!grep -c ^processor /proc/cpuinfo").stdout.strip() == "1"
+    kernel.run("block = b'x' * (100 << 20)")
+    assert 90 < int(kernel.run("before.available - psutil.virtual_memory().available >> 20").value)
+    assert kernel.run("open('/proc/meminfo', 'w')").status == "error"
+
+
 def test_socket_buffers_are_limited_on_cgroup_version_1(me):
     jail = jailed.in_kernel(Kernel(me, "--memory", "128M"))
     on_the_host = jailed.processes_in(jail.namespaces()[2])[1]
