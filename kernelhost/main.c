@@ -6,6 +6,7 @@
 #include "base/version.h"
 #include "kernelhost/cli/help.h"
 #include "kernelhost/profile/suggest.h"
+#include "kernelhost/supervisor/spawner.h"
 
 /* The bounds of the section that COMMAND fills, under the names that the linker gives them. */
 extern const struct command *const FIRST_COMMAND[] __asm__("__start_commands");
@@ -45,6 +46,8 @@ static void fill_standard_descriptors(void)
 int main(int argc, char **argv)
 {
     fill_standard_descriptors();
+    if (argc > 0 && same(argv[0], SPAWNER_NAME))
+        return spawner_main(argc, argv);
     bool wants_help =
         argc < 2 || same(argv[1], "help") || same(argv[1], "--help") || same(argv[1], "-h");
     if (wants_help && argc < 3) {

@@ -1,35 +1,33 @@
 #include "protocol/signing.h"
 
-/* libzmq loads libsodium anyway. Starting OpenSSL would cost each process another megabyte. */
-#include <sodium.h>
+#include <openssl/core_names.h>
+#include <openssl/crypto.h>
+#include <openssl/evp.h>
 
-enum scheme {
-    SCHEME_NONE,
-    SCHEME_SHA256,
-    SCHEME_SHA512,
-};
+#include "base/text.h"
 
-/* The state just after the key, which each signature starts from. */
 struct signer {
-    enum scheme scheme;
-    union {
-        crypto_auth_hmacsha256_state sha256;
-        crypto_auth_hmacsha512_state sha512;
-    };
+    EVP_MAC_CTX *mac; /* keyed; NULL where signing is off */
 };
 
 struct signer *signer_new(const char *scheme, struct bytes key, struct error *err)
 {
-    AUTO_FREE struct signer *signer = xcalloc(1, sizeof *signer);
-    const unsigned char *raw = (const unsigned char *)key.data;
-    if (key.size && same(scheme, "hmac-sha256")) {
-        signer->scheme = SCHEME_SHA256;
-        crypto_auth_hmacsha256_init(&signer->sha256, raw, key.size);
-    } else if (key.size && same(scheme, "hmac-sha512")) {
-        signer->scheme = SCHEME_SHA512;
-        crypto_auth_hmacsha512_init(&signer->sha512, raw, key.size);
-    } else if (key.size) {
+    AUTO(signer_free) struct signer *signer = xcalloc(1, sizeof *signer);
+    if (!key.size)
+        return TAKE(signer);
+    if (!same(scheme, "hmac-sha256") && !same(scheme, "hmac-sha512")) {
         error_usage(err, "the signature scheme \"%s\" is not supported; use hmac-sha256", scheme);
+        return NULL;
+    }
+    const OSSL_PARAM parameters[] = {
+        OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_DIGEST, strchr(scheme, '-') + 1, 0),
+        OSSL_PARAM_construct_end(),
+    };
+    EVP_MAC *hmac = EVP_MAC_fetch(NULL, "HMAC", NULL);
+    signer->mac = hmac ? EVP_MAC_CTX_new(hmac) : NULL;
+    EVP_MAC_free(hmac);
+    if (!signer->mac || !EVP_MAC_init(signer->mac, (const void *)key.data, key.size, parameters)) {
+        error_set(err, "this machine's OpenSSL cannot sign with %s", scheme);
         return NULL;
     }
     return TAKE(signer);
@@ -37,27 +35,32 @@ struct signer *signer_new(const char *scheme, struct bytes key, struct error *er
 
 void signer_free(struct signer **signer)
 {
+    if (*signer)
+        EVP_MAC_CTX_free((*signer)->mac);
     free(TAKE(*signer));
+}
+
+void signing_preload(void)
+{
+    struct error ignored;
+    AUTO(signer_free) struct signer *signer = signer_new("hmac-sha256", BYTES("key"), &ignored);
 }
 
 struct signature signer_sign(const struct signer *signer, const struct bytes json[PART_BUFFERS])
 {
     struct signature signature = {""};
-    struct signer state = *signer;
-    unsigned char digest[crypto_auth_hmacsha512_BYTES];
+    if (!signer->mac)
+        return signature;
+    unsigned char sum[EVP_MAX_MD_SIZE];
     size_t size = 0;
-    if (state.scheme == SCHEME_SHA256) {
-        for (int i = 0; i < PART_BUFFERS; i++)
-            crypto_auth_hmacsha256_update(&state.sha256, (const void *)json[i].data, json[i].size);
-        crypto_auth_hmacsha256_final(&state.sha256, digest);
-        size = crypto_auth_hmacsha256_BYTES;
-    } else if (state.scheme == SCHEME_SHA512) {
-        for (int i = 0; i < PART_BUFFERS; i++)
-            crypto_auth_hmacsha512_update(&state.sha512, (const void *)json[i].data, json[i].size);
-        crypto_auth_hmacsha512_final(&state.sha512, digest);
-        size = crypto_auth_hmacsha512_BYTES;
-    }
-    sodium_bin2hex(signature.text, sizeof signature.text, digest, size);
+    bool good = EVP_MAC_init(signer->mac, NULL, 0, NULL); /* with the same key */
+    for (int i = 0; good && i < PART_BUFFERS; i++)
+        good = EVP_MAC_update(signer->mac, (const void *)json[i].data, json[i].size);
+    if (!good || !EVP_MAC_final(signer->mac, sum, &size, sizeof sum))
+        abort(); /* out of memory, and an empty signature would match anything */
+    AUTO_BUFFER struct buffer hex = {0};
+    hex_encode(&hex, sum, size);
+    memcpy(signature.text, hex.data, hex.size);
     return signature;
 }
 
@@ -65,7 +68,7 @@ bool signature_matches(const struct signature *expected, struct bytes claimed)
 {
     size_t size = strlen(expected->text);
     return size == 0 ||
-           (claimed.size == size && sodium_memcmp(expected->text, claimed.data, size) == 0);
+           (claimed.size == size && CRYPTO_memcmp(expected->text, claimed.data, size) == 0);
 }
 
 bool history_admit(struct history *history, const struct signature *signature)

@@ -14,6 +14,9 @@ struct signer;
 struct signer *signer_new(const char *scheme, struct bytes key, struct error *err);
 void signer_free(struct signer **signer);
 
+/* Has OpenSSL read its configuration and providers, for a process that will lose sight of them. */
+void signing_preload(void);
+
 struct signature signer_sign(const struct signer *signer, const struct bytes json[PART_BUFFERS]);
 
 /* In constant time. With signing off, anything matches. */

@@ -7,7 +7,8 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
-#include <zmq.h>
+
+#include <czmq.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -88,7 +89,8 @@ static int listen_tcp(struct connection *connection, int port)
     return fd;
 }
 
-static struct history *map_history(const char *path)
+/* -1 where there can be none, and the history is then kept in memory. */
+static int open_history(const char *path)
 {
     int flags = O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC;
     AUTO_CLOSE int fd = path ? open(path, flags, 0600) : -1;
@@ -96,9 +98,18 @@ static struct history *map_history(const char *path)
     bool usable = fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
                   status.st_uid == geteuid() && status.st_nlink == 1 &&
                   posix_fallocate(fd, 0, sizeof(struct history)) == 0;
+    return usable ? take_fd(&fd) : -1;
+}
+
+int binding_map_history(struct zeromq_binding *binding, struct error *err)
+{
+    int fd = binding->history_file;
     void *memory = mmap(NULL, sizeof(struct history), PROT_READ | PROT_WRITE,
-                        usable ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS, usable ? fd : -1, 0);
-    return memory == MAP_FAILED ? NULL : memory;
+                        fd >= 0 ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS, fd, 0);
+    if (memory == MAP_FAILED)
+        return error_system(err, "cannot map the replay history");
+    binding->history = memory;
+    return 0;
 }
 
 /* A kernel that was killed could not remove its history; Jupyter removed its connection file. */
@@ -128,8 +139,8 @@ static int bind_all(struct zeromq_binding *binding, struct error *err)
         if (binding->listeners[i] < 0)
             return error_system(err, "cannot listen on %s", endpoint);
     }
-    binding->history = map_history(binding->history_path);
-    return binding->history ? 0 : error_system(err, "cannot map the replay history");
+    binding->history_file = open_history(binding->history_path);
+    return binding_map_history(binding, err);
 }
 
 /* Takes `history_path`. */
@@ -137,7 +148,7 @@ static struct zeromq_binding *binding_new(const struct connection *connection, c
                                           struct error *err)
 {
     struct zeromq_binding *binding = xmalloc(sizeof *binding);
-    *binding = (struct zeromq_binding){*connection, {-1, -1, -1, -1, -1}, NULL, history_path};
+    *binding = (struct zeromq_binding){*connection, {-1, -1, -1, -1, -1}, NULL, -1, history_path};
     if (bind_all(binding, err) < 0)
         binding_free(&binding);
     return binding;
@@ -162,10 +173,13 @@ struct zeromq_binding *binding_from_file(const char *connection_file, struct err
 struct zeromq_binding *binding_fresh(struct error *err)
 {
     struct connection connection = connection_on_loopback();
-    if (zmq_curve_keypair(connection.curve_public, connection.curve_secret) < 0) {
-        error_system(err, "cannot make CURVE keys");
+    AUTO(zcert_destroy) zcert_t *keys = zsys_has_curve() ? zcert_new() : NULL;
+    if (!keys) {
+        error_set(err, "this machine's ZeroMQ was built without CURVE");
         return NULL;
     }
+    memcpy(connection.curve_public, zcert_public_txt(keys), sizeof connection.curve_public);
+    memcpy(connection.curve_secret, zcert_secret_txt(keys), sizeof connection.curve_secret);
     return binding_new(&connection, NULL, err);
 }
 
@@ -193,6 +207,7 @@ void binding_free(struct zeromq_binding **variable)
     binding_close(binding);
     if (binding->history)
         munmap(binding->history, sizeof *binding->history);
+    close_fd(&binding->history_file);
     free(binding->history_path);
     free(binding);
 }

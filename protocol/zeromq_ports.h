@@ -11,6 +11,7 @@ struct zeromq_binding {
     struct connection connection;
     int listeners[PORT_COUNT];
     struct history *history;
+    int history_file;   /* or -1 */
     char *history_path; /* NULL where it is in memory only */
 };
 
@@ -23,7 +24,10 @@ struct zeromq_binding *binding_from_file(const char *connection_file, struct err
 /* On free loopback ports, with fresh HMAC and CURVE keys. */
 struct zeromq_binding *binding_fresh(struct error *err);
 
-/* In a process that has forked the one that will serve: lets go of the ports. */
+/* In a process that was sent the connection and the descriptors. */
+int binding_map_history(struct zeromq_binding *binding, struct error *err);
+
+/* In a process that has started the one that will serve: lets go of the ports. */
 void binding_close(struct zeromq_binding *binding);
 
 /* Removes the ipc socket files and, unless the kernel is restarting, the history. */

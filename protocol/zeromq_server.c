@@ -1,7 +1,7 @@
 #include "protocol/zeromq_server.h"
 
+#include <czmq.h>
 #include <fcntl.h>
-#include <zmq.h>
 
 #include "base/clock.h"
 #include "base/json_view.h"
@@ -9,6 +9,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "protocol/frame.h"
+#include "protocol/zeromq_guard.h"
 #include "protocol/zeromq_socket.h"
 
 #define MAX_BACKLOG (32 * MIB)
@@ -18,8 +19,8 @@
 
 struct zeromq {
     struct event_base *loop;
-    void *context;
     struct zeromq_binding *binding;
+    struct zeromq_guard *guard;
     struct signer *signer;
     struct wire *wires[PORT_COUNT];
     zeromq_receiver *receive;
@@ -78,40 +79,52 @@ static void on_heartbeat(UNUSED void *owner, struct wire *wire, const struct byt
 static const struct role {
     int type;
     wire_receiver *receive;
-    int option; /* to switch on */
-    int64_t max_frame;
+    void (*switch_on)(void *socket, int on);
+    int max_frame;
 } ROLES[PORT_COUNT] = {
     /* Without handover, a client that reconnects under its old identity is not heard. */
-    [CHANNEL_SHELL] = {ZMQ_ROUTER, on_request, ZMQ_ROUTER_HANDOVER, FRAME_MAX},
-    [CHANNEL_CONTROL] = {ZMQ_ROUTER, on_request, ZMQ_ROUTER_HANDOVER, FRAME_MAX},
-    [CHANNEL_STDIN] = {ZMQ_ROUTER, on_request, ZMQ_ROUTER_HANDOVER, FRAME_MAX},
+    [CHANNEL_SHELL] = {ZMQ_ROUTER, on_request, zsock_set_router_handover, FRAME_MAX},
+    [CHANNEL_CONTROL] = {ZMQ_ROUTER, on_request, zsock_set_router_handover, FRAME_MAX},
+    [CHANNEL_STDIN] = {ZMQ_ROUTER, on_request, zsock_set_router_handover, FRAME_MAX},
     /* Without verbose, only the first subscriber to a topic would be welcomed. */
-    [CHANNEL_IOPUB] = {ZMQ_XPUB, on_subscription, ZMQ_XPUB_VERBOSE, 4 * KIB},
-    [PORT_HEARTBEAT] = {ZMQ_ROUTER, on_heartbeat, ZMQ_ROUTER_HANDOVER, 64 * KIB},
+    [CHANNEL_IOPUB] = {ZMQ_XPUB, on_subscription, zsock_set_xpub_verbose, 4 * KIB},
+    [PORT_HEARTBEAT] = {ZMQ_ROUTER, on_heartbeat, zsock_set_router_handover, 64 * KIB},
 };
+
+/* The keys come from a user's file, and czmq asserts that they are sound. */
+static int use_curve(void *socket, const struct connection *connection, struct error *err)
+{
+    uint8_t public_key[32], secret_key[32];
+    if (!zsys_has_curve())
+        return error_set(err, "this machine's ZeroMQ was built without CURVE");
+    if (!zmq_z85_decode(public_key, connection->curve_public) ||
+        !zmq_z85_decode(secret_key, connection->curve_secret))
+        return error_usage(err, "the CURVE keys in the connection file are not Z85 text");
+    AUTO(zcert_destroy) zcert_t *keys = zcert_new_from(public_key, secret_key);
+    zcert_apply(keys, socket);
+    zsock_set_curve_server(socket, 1);
+    return 0;
+}
 
 static int open_port(struct zeromq *server, int port, struct error *err)
 {
     const struct role *role = &ROLES[port];
     const struct connection *connection = &server->binding->connection;
-    struct wire *wire =
-        wire_new(server->loop, server->context, role->type, role->receive, server, err);
+    struct wire *wire = wire_new(server->loop, role->type, role->receive, server, err);
     if (!(server->wires[port] = wire))
         return -1;
     void *socket = wire_socket(wire);
-    wire_set(wire, role->option, 1);
-    wire_set(wire, ZMQ_RCVHWM, MAX_WAITING_REQUESTS);
-    zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &role->max_frame, sizeof role->max_frame);
-    if (connection->curve_secret[0] &&
-        (zmq_setsockopt(socket, ZMQ_CURVE_SERVER, &(int){1}, sizeof(int)) < 0 ||
-         zmq_setsockopt(socket, ZMQ_CURVE_SECRETKEY, connection->curve_secret,
-                        sizeof connection->curve_secret) < 0))
-        return error_system(err, "cannot use the CURVE key");
+    role->switch_on(socket, 1);
+    zsock_set_rcvhwm(socket, MAX_WAITING_REQUESTS);
+    zsock_set_maxmsgsize(socket, role->max_frame);
+    if (connection->curve_secret[0] && use_curve(socket, connection, err) < 0)
+        return -1;
 
     /* ZeroMQ closes the listener with the socket, and we may need it for another. */
     AUTO_CLOSE int listener = fcntl(server->binding->listeners[port], F_DUPFD_CLOEXEC, 3);
     AUTO_FREE char *endpoint = connection_endpoint(connection, port);
-    wire_set(wire, ZMQ_USE_FD, listener);
+    if (listener >= 0)
+        zsock_set_use_fd(socket, listener);
     if (listener < 0 || zmq_bind(socket, endpoint) < 0)
         return error_system(err, "cannot serve %s", endpoint);
     take_fd(&listener);
@@ -124,7 +137,6 @@ struct zeromq *zeromq_serve(struct event_base *loop, struct zeromq_binding *bind
     struct zeromq *server = xmalloc(sizeof *server);
     *server = (struct zeromq){
         .loop = loop,
-        .context = zmq_ctx_new(),
         .binding = binding,
         .signer = signer_new(binding->connection.scheme, bytes_of(binding->connection.key), err),
         .receive = receive,
@@ -135,21 +147,28 @@ struct zeromq *zeromq_serve(struct event_base *loop, struct zeromq_binding *bind
     for (int port = 0; good && port < PORT_COUNT; port++)
         good = open_port(server, port, err) == 0;
     if (!good)
-        zeromq_free(&server, 0);
+        zeromq_close(&server, 0);
+    else if (!binding->connection.ipc)
+        server->guard = zeromq_guard_new(loop, binding);
     return server;
 }
 
-void zeromq_free(struct zeromq **variable, double linger)
+void zeromq_close(struct zeromq **variable, double linger)
 {
     struct zeromq *server = TAKE(*variable);
     if (!server)
         return;
     for (int port = 0; port < PORT_COUNT; port++)
         wire_free(&server->wires[port], linger);
-    if (server->context)
-        TEMP_FAILURE_RETRY(zmq_ctx_term(server->context));
+    zeromq_guard_free(&server->guard);
     signer_free(&server->signer);
     free(server);
+}
+
+void zeromq_free(struct zeromq **server, double linger)
+{
+    zeromq_close(server, linger);
+    wires_finish();
 }
 
 void zeromq_send(struct zeromq *server, struct bytes route, const struct message *message)

@@ -18,7 +18,10 @@ typedef void zeromq_receiver(void *owner, struct bytes route, struct message *me
 struct zeromq *zeromq_serve(struct event_base *loop, struct zeromq_binding *binding,
                             zeromq_receiver *receive, void *owner, struct error *err);
 
-/* Waits up to `linger` seconds for what is unsent. */
+/* What is unsent gets `linger` seconds to leave. */
+void zeromq_close(struct zeromq **server, double linger);
+
+/* For the last server of a process, which may be NULL: also waits for all that. */
 void zeromq_free(struct zeromq **server, double linger);
 
 /* On the message's own channel: to the client at `route`, or for iopub to all. */

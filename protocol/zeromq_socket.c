@@ -1,7 +1,7 @@
 #include "protocol/zeromq_socket.h"
 
+#include <czmq.h>
 #include <stdatomic.h>
-#include <zmq.h>
 
 #include "base/log.h"
 
@@ -107,30 +107,29 @@ void wire_drain(struct wire *wire)
         ;
 }
 
-struct wire *wire_new(struct event_base *loop, void *context, int type, wire_receiver *receive,
-                      void *owner, struct error *err)
+struct wire *wire_new(struct event_base *loop, int type, wire_receiver *receive, void *owner,
+                      struct error *err)
 {
-    void *socket = context ? zmq_socket(context, type) : NULL;
+    zsys_handler_set(NULL); /* or czmq would take SIGINT and SIGTERM */
+
+    /* zsock_new aborts where descriptors have run out; zsock's options take a bare socket too. */
+    void *socket = zsys_socket(type, __FILE__, __LINE__);
     if (!socket) {
         error_system(err, "cannot make a ZeroMQ socket");
         return NULL;
     }
-    int fd = -1;
-    size_t size = sizeof fd;
-    zmq_getsockopt(socket, ZMQ_FD, &fd, &size);
-
     struct wire *wire = xmalloc(sizeof *wire);
     *wire = (struct wire){
         .socket = socket,
-        .signalled = event_new(loop, fd, EV_READ | EV_PERSIST, on_signal, wire),
+        .signalled = event_new(loop, zsock_fd(socket), EV_READ | EV_PERSIST, on_signal, wire),
         .again = evtimer_new(loop, on_signal, wire),
         .backlog = xmalloc(sizeof *wire->backlog),
         .receive = receive,
         .owner = owner,
     };
     atomic_init(&wire->backlog->bytes, 1);
-    wire_set(wire, ZMQ_SNDHWM, 0);
-    wire_set(wire, ZMQ_RCVHWM, 0);
+    zsock_set_sndhwm(socket, 0);
+    zsock_set_rcvhwm(socket, 0);
     event_add(wire->signalled, NULL);
     look_again(wire);
     return wire;
@@ -143,8 +142,8 @@ void wire_free(struct wire **variable, double linger)
         return;
     event_free(wire->signalled);
     event_free(wire->again);
-    wire_set(wire, ZMQ_LINGER, (int)(linger * 1e3));
-    zmq_close(wire->socket);
+    zsock_set_linger(wire->socket, (int)(linger * 1e3));
+    zsys_close(wire->socket, __FILE__, __LINE__);
     backlog_release(wire->backlog, 1);
     free(wire);
 }
@@ -154,9 +153,9 @@ void *wire_socket(const struct wire *wire)
     return wire->socket;
 }
 
-void wire_set(struct wire *wire, int option, int value)
+void wires_finish(void)
 {
-    zmq_setsockopt(wire->socket, option, &value, sizeof value);
+    zsys_shutdown();
 }
 
 static void send_frame(struct wire *wire, struct bytes data, bool more)

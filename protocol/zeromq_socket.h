@@ -14,15 +14,17 @@ struct wire;
 typedef void wire_receiver(void *owner, struct wire *wire, const struct bytes *frames,
                            size_t count);
 
-struct wire *wire_new(struct event_base *loop, void *context, int type, wire_receiver *receive,
-                      void *owner, struct error *err);
+struct wire *wire_new(struct event_base *loop, int type, wire_receiver *receive, void *owner,
+                      struct error *err);
 
-/* What is unsent gets `linger` seconds to leave, which zmq_ctx_term waits for. */
+/* What is unsent gets `linger` seconds to leave, which wires_finish waits for. */
 void wire_free(struct wire **wire, double linger);
 
-/* For zmq_bind, zmq_connect and options that are not integers. */
+/* For a process that has freed its last wire, and is about to exit. */
+void wires_finish(void);
+
+/* For zmq_bind, zmq_connect and czmq's zsock_set functions. */
 void *wire_socket(const struct wire *wire);
-void wire_set(struct wire *wire, int option, int value);
 
 void wire_send_frames(struct wire *wire, const struct bytes *frames, size_t count);
 

@@ -9,6 +9,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -24,8 +25,8 @@
 
 static const char ALWAYS[] =
     /* Files */
-    "access chmod close close_range copy_file_range dup dup2 dup3 faccessat faccessat2 fadvise64 "
-    "fallocate fchmod fchmodat fchmodat2 fdatasync flock fstat fstatfs fsync ftruncate getcwd "
+    "access close close_range copy_file_range dup dup2 dup3 faccessat faccessat2 fadvise64 "
+    "fallocate fdatasync flock fstat fstatfs fsync ftruncate getcwd "
     "getdents64 link linkat lseek lstat mkdir mkdirat newfstatat open openat openat2 pipe pipe2 "
     "pread64 preadv pwrite64 pwritev read readlink readlinkat readv rename renameat renameat2 "
     "rmdir sendfile splice stat statfs statx symlink symlinkat sync_file_range syncfs umask "
@@ -65,6 +66,10 @@ static const struct rule {
     {0, "clone", {HAS(0, CLONE_THREAD | NAMESPACES, CLONE_THREAD)}},
     {0, "prlimit64", {IS(0, 0)}},
     {0, "prctl", {IS(0, PR_SET_NAME)}},
+
+    /* A folder may be seen as its owner, whose identity must not be given away. */
+    {0, "chmod fchmod", {HAS(1, S_ISUID | S_ISGID, 0)}},
+    {0, "fchmodat fchmodat2", {HAS(2, S_ISUID | S_ISGID, 0)}},
 
     /* A datagram socket could be pointed at any named one. */
     {0, "socketpair", {IS(0, AF_UNIX), OF_TYPE(SOCK_STREAM)}},
@@ -140,7 +145,12 @@ static int add_rule(scmp_filter_ctx context, const struct rule *rule)
 static int compile(scmp_filter_ctx context, struct host_walls *walls)
 {
     AUTO_CLOSE int fd = memfd_create("filter", MFD_CLOEXEC);
-    int result = fd < 0 ? -errno : 0;
+
+    /* libzmq aborts if it cannot give its threads the policy that they have, so this does nothing.
+     */
+    int result =
+        fd < 0 ? -errno
+               : seccomp_rule_add(context, SCMP_ACT_ERRNO(0), SCMP_SYS(sched_setscheduler), 0);
     for (size_t i = 0; !result && i < COUNT_OF(RULES); i++)
         if (!(RULES[i].needs & ~walls->abilities))
             result = add_rule(context, &RULES[i]);

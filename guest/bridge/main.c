@@ -4,10 +4,10 @@
  *
  *     bridge signal|message ARGV...
  */
+#include <czmq.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <unistd.h>
-#include <zmq.h>
 
 #include "base/json_view.h"
 #include "base/log.h"
@@ -151,17 +151,18 @@ static void on_kernel_exit(UNUSED int fd, UNUSED short what, void *owner)
 static int connect_all(struct bridge *bridge, const struct connection *connection,
                        struct error *err)
 {
-    void *context = zmq_ctx_new();
     for (int channel = 0; channel < CHANNELS; channel++) {
         bool iopub = channel == CHANNEL_IOPUB;
         struct wire *wire =
-            wire_new(bridge->loop, context, iopub ? ZMQ_SUB : ZMQ_DEALER, on_kernel, bridge, err);
+            wire_new(bridge->loop, iopub ? ZMQ_SUB : ZMQ_DEALER, on_kernel, bridge, err);
         if (!(bridge->wires[channel] = wire))
             return -1;
         /* The kernel addresses a prompt on stdin to the identity that it saw on shell. */
-        zmq_setsockopt(wire_socket(wire), iopub ? ZMQ_SUBSCRIBE : ZMQ_ROUTING_ID, "bridge",
-                       iopub ? 0 : strlen("bridge"));
-        wire_set(wire, ZMQ_RECONNECT_IVL, RECONNECT_MS);
+        if (iopub)
+            zsock_set_subscribe(wire_socket(wire), "");
+        else
+            zsock_set_identity(wire_socket(wire), "bridge");
+        zsock_set_reconnect_ivl(wire_socket(wire), RECONNECT_MS);
         AUTO_FREE char *endpoint = connection_endpoint(connection, channel);
         if (zmq_connect(wire_socket(wire), endpoint) < 0)
             return error_system(err, "cannot connect to %s", endpoint);

@@ -1,9 +1,6 @@
 #include "kernelhost/governance/policy.h"
 
-#include <signal.h>
-#include <spawn.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,6 +10,7 @@
 #include "base/text.h"
 #include "base/timer.h"
 #include "kernelhost/governance/imports.h"
+#include "kernelhost/governance/policy_command.h"
 
 #define QUESTION_VERSION 1
 #define MAX_ANSWER (16 * KIB)
@@ -24,23 +22,11 @@ struct policy_check {
     policy_callback *callback;
     void *context;
     struct event *event; /* the command's end, or its deadline */
-    pid_t command;       /* 0 if none is running */
-    int pidfd, answer;
+    int status, answer;  /* -1 if no command is running */
 
     enum ruling ruling;
     char *reason;
 };
-
-static int end_command(struct policy_check *check)
-{
-    int status = -1;
-    if (check->command) {
-        kill(-check->command, SIGKILL); /* unreaped, so the group is still its own */
-        TEMP_FAILURE_RETRY(waitpid(check->command, &status, 0));
-    }
-    check->command = 0;
-    return status;
-}
 
 void policy_cancel(struct policy_check **pointer)
 {
@@ -48,8 +34,7 @@ void policy_cancel(struct policy_check **pointer)
     if (!check)
         return;
     event_free(check->event);
-    end_command(check);
-    close_fd(&check->pidfd);
+    close_fd(&check->status);
     close_fd(&check->answer);
     free(check->reason);
 }
@@ -93,21 +78,34 @@ static void read_answer(struct policy_check *check)
     rule(check, bytes_first(answer, size), bytes_trim(bytes_after(answer, size + 1)));
 }
 
+static void fail_to_start(struct policy_check *check, int number)
+{
+    check->reason =
+        xasprintf("The --policy command could not start (%s), " NOT_RUN, strerror(number));
+}
+
+static void hear_command(struct policy_check *check)
+{
+    int status = -EAGAIN;
+    packet_receive(check->status, &status, sizeof status, NULL);
+    if (status < 0)
+        fail_to_start(check, -status);
+    else if (status != 0)
+        check->reason = xasprintf("The --policy command failed (%s %d), " NOT_RUN,
+                                  WIFEXITED(status) ? "exit status" : "signal",
+                                  WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status));
+    else
+        read_answer(check);
+}
+
 static void conclude(UNUSED int fd, short what, void *argument)
 {
     struct policy_check *check = argument;
-    if (check->command) {
-        int status = end_command(check);
-        if (!(what & EV_READ))
-            check->reason = xasprintf("The --policy command did not answer within %d s, " NOT_RUN,
-                                      POLICY_SECONDS);
-        else if (status != 0)
-            check->reason = xasprintf("The --policy command failed (%s %d), " NOT_RUN,
-                                      WIFEXITED(status) ? "exit status" : "signal",
-                                      WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status));
-        else
-            read_answer(check);
-    }
+    if (what & EV_READ)
+        hear_command(check);
+    else if (!check->reason)
+        check->reason =
+            xasprintf("The --policy command did not answer within %d s, " NOT_RUN, POLICY_SECONDS);
     struct policy_check outcome = *check;
     AUTO_FREE char *reason = TAKE(check->reason);
     policy_cancel(&check);
@@ -129,57 +127,21 @@ static int write_question(const struct policy_case *question, struct bytes code)
     return take_fd(&fd);
 }
 
-static void copy_environment(const struct profile *profile, struct strings *copy)
-{
-    for (char **entry = environ; *entry; entry++)
-        if (!strings_contain(&profile->secrets, *entry) &&
-            !starts_with(*entry, "KERNELHOST_TOKEN="))
-            strings_add(copy, *entry);
-}
-
-/* Returns an error number, as posix_spawn does. */
-static int spawn(const struct profile *profile, int input, int output, pid_t *child)
-{
-    AUTO(posix_spawn_file_actions_destroy) posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-    /* The current folder may be the workspace, where a cell could plant a module. */
-    posix_spawn_file_actions_addchdir_np(&actions, "/");
-
-    AUTO(posix_spawnattr_destroy) posix_spawnattr_t attributes;
-    sigset_t all, none;
-    sigfillset(&all);
-    sigemptyset(&none);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
-
-    AUTO_STRINGS struct strings environment = {0};
-    copy_environment(profile, &environment);
-    char *argv[] = {"sh", "-c", profile->policy, NULL}, *empty[] = {NULL};
-    return posix_spawn(child, "/bin/sh", &actions, &attributes, argv,
-                       environment.count ? environment.items : empty);
-}
-
 /* Sets errno. */
 static int start_command(struct policy_check *check, const struct policy_case *question,
                          struct bytes code)
 {
-    AUTO_CLOSE int input = write_question(question, code);
+    AUTO(descriptors_close) struct descriptors theirs = {{write_question(question, code)}, 1};
     int ends[2];
-    if (input < 0 || pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+    if (theirs.fds[POLICY_QUESTION] < 0 || pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
         return -1;
-    AUTO_CLOSE int output = ends[1];
     check->answer = ends[0];
-    errno = spawn(question->profile, input, output, &check->command);
-    if (errno)
+    descriptors_add(&theirs, ends[1]);
+    if (packet_pair(ends) < 0)
         return -1;
-    check->pidfd = (int)syscall(SYS_pidfd_open, check->command, 0);
-    return check->pidfd;
+    check->status = ends[0];
+    descriptors_add(&theirs, ends[1]);
+    return question->start(question->starter_context, &theirs);
 }
 
 static void gather_code(const struct message *request, struct buffer *code)
@@ -196,7 +158,7 @@ struct policy_check *policy_ask(struct event_base *loop, const struct policy_cas
                                 policy_callback *callback, void *context)
 {
     struct policy_check *check = xmalloc(sizeof *check);
-    *check = (struct policy_check){callback, context, .pidfd = -1, .answer = -1};
+    *check = (struct policy_check){callback, context, .status = -1, .answer = -1};
     AUTO_BUFFER struct buffer code = {0};
     gather_code(question->request, &code);
     const char *module = imports_find(buffer_view(&code), &question->profile->denied_imports);
@@ -208,11 +170,10 @@ struct policy_check *policy_ask(struct event_base *loop, const struct policy_cas
     } else if (!question->profile->policy) {
         rule(check, BYTES("allow"), NO_BYTES);
     } else if (start_command(check, question, buffer_view(&code)) < 0) {
-        check->reason =
-            xasprintf("The --policy command could not start (%s), " NOT_RUN, strerror(errno));
-        end_command(check);
+        fail_to_start(check, errno);
     }
-    check->event = event_new(loop, check->pidfd, check->command ? EV_READ : 0, conclude, check);
-    timer_start(check->event, check->command ? POLICY_SECONDS : 0);
+    bool running = !check->reason;
+    check->event = event_new(loop, check->status, running ? EV_READ : 0, conclude, check);
+    timer_start(check->event, running ? POLICY_SECONDS : 0);
     return check;
 }

@@ -3,6 +3,7 @@
 
 #include <event2/event.h>
 
+#include "base/packet.h"
 #include "kernelhost/profile/profile.h"
 #include "protocol/message.h"
 
@@ -14,13 +15,18 @@ enum ruling {
     RULING_ASK,
 };
 
+/* Has policy_command_run called with these descriptors, which it borrows. Sets errno. */
+typedef int policy_starter(void *context, const struct descriptors *fds);
+
 struct policy_case {
     const struct profile *profile;
     const char *tenant, *session;  /* may be NULL */
     const struct message *request; /* an execute_request; its user_expressions count as code */
+    policy_starter *start;
+    void *starter_context;
 };
 
-/* `reason` is a sentence for the user, and is borrowed. The call is already freed. */
+/* `reason` is a sentence for the user, and is borrowed. The check is already freed. */
 typedef void policy_callback(void *context, enum ruling ruling, const char *reason);
 
 struct policy_check;
@@ -32,7 +38,7 @@ static inline bool policy_applies(const struct profile *profile)
 
 /*
  * Never blocks and never fails: whatever goes wrong is a denial. The callback runs once, from the
- * loop. The command is a child of this process with its privileges, and is reaped here by its id.
+ * loop.
  */
 struct policy_check *policy_ask(struct event_base *loop, const struct policy_case *question,
                                 policy_callback *callback, void *context);

@@ -4,134 +4,250 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/log.h"
-#include "kernelhost/privileged/template.h"
-#include "kernelhost/session/keeper_protocol.h"
-#include "kernelhost/supervisor/supervisor.h"
+#include "kernelhost/governance/policy_command.h"
+#include "kernelhost/privileged/session_jail.h"
+#include "kernelhost/privileged/start_spawner.h"
 #include "protocol/zeromq_ports.h"
+#include "sandbox/supervisor_account.h"
 
 #define REAP_TIMEOUT_MS 500
+#define MAX_POLICY_COMMANDS 32
+
+/* Silence is counted in waits and not by the clock, so a paused machine condemns nobody. */
+#define SILENCE_MS ((int)(KEEPER_PULSE * 1000) + 1000)
+#define MAX_SILENCES 5
 
 struct keeper {
-    const struct session_config *config;
-    struct sandbox *sandbox;
-    struct jail *jail;
-    int template;
+    struct session_config config;
+    struct session_jail held;
+    struct account account;
+    int requests, counts;
+    int supervisor; /* a pidfd, once it has spoken */
+    bool has_heard;
+    pid_t policy_commands[MAX_POLICY_COMMANDS];
 };
-
-/* Adds the host's ends of the jail's descriptors to `ours`. */
-static int build(struct keeper *keeper, bool forked, struct descriptors *ours, struct error *err)
-{
-    int link[2], log[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, link) < 0)
-        return error_system(err, "cannot make the link");
-    AUTO_CLOSE int guest_link = link[1];
-    descriptors_add(ours, link[0]);
-    if (pipe2(log, O_CLOEXEC) < 0)
-        return error_system(err, "cannot make the log pipe");
-    AUTO_CLOSE int guest_log = log[1];
-    descriptors_add(ours, log[0]);
-
-    struct session_mounts mounts = keeper->config->mounts;
-    mounts.forked = forked;
-    AUTO(jail_plan_free) struct jail_plan plan = {0};
-    if (plan_jail(keeper->config->setup.resolved, &mounts, &plan, err) < 0)
-        return -1;
-    int handoff[2] = {-1, -1};
-    if (forked && packet_pair(handoff) < 0)
-        return error_system(err, "cannot make a socket for the template");
-    AUTO_CLOSE int for_init = handoff[0];
-    AUTO_CLOSE int for_engine = handoff[1];
-    struct descriptors theirs = {{STDIN_FILENO, guest_log, guest_log, guest_link, for_init},
-                                 forked ? 5 : 4};
-    keeper->jail = jail_start(keeper->sandbox, &plan, &theirs, err);
-    if (!keeper->jail)
-        return -1;
-    return forked ? template_fork(keeper->template, keeper->jail, for_engine, err) : 0;
-}
-
-static int destroy(struct keeper *keeper)
-{
-    int status = keeper->jail ? jail_destroy(&keeper->jail) : 0;
-    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-}
-
-static int build_warm_or_cold(struct keeper *keeper, struct descriptors *ours, struct error *err)
-{
-    if (keeper->template >= 0) {
-        if (build(keeper, true, ours, err) == 0)
-            return 0;
-        if (!keeper->jail)
-            return -1;
-        log_info(keeper->config->id, "starting cold: %s", err->text);
-        close_fd(&keeper->template);
-        descriptors_close(ours);
-        destroy(keeper);
-    }
-    return build(keeper, false, ours, err);
-}
 
 static int start(struct keeper *keeper, struct keeper_report *report, struct descriptors *fds)
 {
-    struct error *err = &report->error;
-    const struct session_config *config = keeper->config;
-    if (config->setup.failure) {
-        *err = *config->setup.failure;
-        return -1;
-    }
-    destroy(keeper);
-    if (!keeper->sandbox && !(keeper->sandbox = sandbox_open(config->limits.cgroup, err)))
-        return -1;
-    struct descriptors meter = {0};
-    if (build_warm_or_cold(keeper, fds, err) < 0 ||
-        jail_export_meter(keeper->jail, &report->ticket, &meter, err) < 0) {
-        descriptors_close(fds);
-        destroy(keeper);
-        return -1;
-    }
-    descriptors_add(fds, jail_take_openings(keeper->jail));
-    for (size_t i = 0; i < meter.count; i++)
-        descriptors_add(fds, meter.fds[i]);
-    return 0;
+    const struct error *failure = keeper->config.setup.failure;
+    if (!failure)
+        return session_jail_start(&keeper->held, report, fds);
+    error_record(&report->error, failure->kind, 0, "%s", failure->text);
+    return -1;
 }
 
-static int obey(struct keeper *keeper, struct keeper_report *report, struct descriptors *fds)
+static int carry_out(struct keeper *keeper, struct keeper_report *report, struct descriptors *fds)
 {
+    struct jail *jail = keeper->held.jail;
     switch (report->request) {
     case KEEPER_START:
+    case KEEPER_START_FULL:
         return start(keeper, report, fds);
     case KEEPER_REAP:
-        if (keeper->jail)
-            poll(&(struct pollfd){jail_pidfd(keeper->jail), POLLIN, 0}, 1, REAP_TIMEOUT_MS);
+        if (jail)
+            poll(&(struct pollfd){jail_pidfd(jail), POLLIN, 0}, 1, REAP_TIMEOUT_MS);
         /* fall through */
     case KEEPER_KILL:
-        report->status = destroy(keeper);
+        report->status = session_jail_destroy(&keeper->held);
         return 0;
     case KEEPER_FREEZE:
     case KEEPER_THAW:
-        return keeper->jail
-                   ? jail_freeze(keeper->jail, report->request == KEEPER_FREEZE, &report->error)
-                   : 0;
+        return jail ? jail_freeze(jail, report->request == KEEPER_FREEZE, &report->error) : 0;
+    case KEEPER_COUNT_DELETED:
+        report->deleted = jail ? jail_deleted_bytes(jail) : 0;
+        return 0;
+    default:
+        return error_set(&report->error, "the keeper has no such request");
     }
-    return error_set(&report->error, "the keeper has no such request");
 }
 
-static void serve(struct keeper *keeper, int socket)
+static void answer(struct keeper *keeper, enum keeper_request request)
 {
-    unsigned char request = KEEPER_START;
-    do {
-        struct keeper_report report;
-        memset(&report, 0, sizeof report); /* the padding too: it goes to a less trusted process */
-        report.request = request;
-        AUTO(descriptors_close) struct descriptors fds = {0};
-        report.failed = obey(keeper, &report, &fds) < 0;
-        packet_send(socket, &report, sizeof report, &fds);
-    } while (packet_receive(socket, &request, 1, NULL) == 1);
-    destroy(keeper);
+    struct keeper_report report;
+    memset(&report, 0, sizeof report); /* the padding too: it goes to a less trusted process */
+    report.request = request;
+    AUTO(descriptors_close) struct descriptors fds = {0};
+    report.failed = carry_out(keeper, &report, &fds) < 0;
+    packet_send(keeper->requests, &report, sizeof report, &fds);
+}
+
+/* Returns a free place, or NULL. */
+static pid_t *reap_policy_commands(struct keeper *keeper, int flags)
+{
+    pid_t *place = NULL;
+    for (pid_t *pid = keeper->policy_commands; pid < keeper->policy_commands + MAX_POLICY_COMMANDS;
+         pid++) {
+        if (*pid > 0 && waitpid(*pid, NULL, flags) != 0)
+            *pid = 0;
+        place = *pid > 0 ? place : pid;
+    }
+    return place;
+}
+
+/* Where it cannot start, the supervisor sees the status socket close. */
+static void start_policy_command(struct keeper *keeper, const struct descriptors *fds)
+{
+    pid_t *place = reap_policy_commands(keeper, WNOHANG);
+    if (!place || !keeper->config.limits.policy || fds->count != POLICY_DESCRIPTORS ||
+        (*place = fork()) != 0)
+        return;
+    struct error err;
+    descriptors_keep_only(fds);
+    prctl(PR_SET_NAME, "kh-policy");
+    if (privilege_drop(keeper->account, &err) < 0)
+        _exit(error_report(&err));
+    policy_command_run(&keeper->config.limits, fds);
+}
+
+static bool take_request(struct keeper *keeper)
+{
+    unsigned char request;
+    AUTO(descriptors_close) struct descriptors fds = {0};
+    if (packet_receive(keeper->requests, &request, 1, &fds) != 1)
+        return false;
+
+    /* Its first word comes before it has read anything that could have turned it. */
+    if (!keeper->has_heard && fds.count)
+        keeper->supervisor = take_fd(&fds.fds[0]);
+    keeper->has_heard = true;
+    if (request == KEEPER_POLICY)
+        start_policy_command(keeper, &fds);
+    else if (request == KEEPER_ALIVE)
+        reap_policy_commands(keeper, WNOHANG);
+    else
+        answer(keeper, request);
+    return true;
+}
+
+static bool take_count(struct keeper *keeper)
+{
+    struct keeper_count count;
+    if (packet_receive(keeper->counts, &count, sizeof count, NULL) != sizeof count)
+        return false;
+    if (keeper->held.jail)
+        count.processes = jail_count_processes(keeper->held.jail, count.careful);
+    packet_send(keeper->counts, &count, sizeof count, NULL);
+    return true;
+}
+
+static void signal_supervisor(const struct keeper *keeper, int signal)
+{
+    syscall(SYS_pidfd_send_signal, keeper->supervisor, signal, NULL, 0);
+}
+
+static void serve(struct keeper *keeper)
+{
+    struct pollfd watched[] = {{keeper->requests, POLLIN, 0}, {keeper->counts, POLLIN, 0}};
+    answer(keeper, KEEPER_START);
+    for (int silences = 0;;) {
+        int ready = TEMP_FAILURE_RETRY(poll(watched, COUNT_OF(watched), SILENCE_MS));
+        silences = ready ? 0 : silences + 1;
+        if (ready < 0 || (watched[0].revents && !take_request(keeper)) ||
+            (watched[1].revents && !take_count(keeper)))
+            break;
+        if (silences == MAX_SILENCES) {
+            log_error(keeper->config.id, "the supervisor has been stuck for %d s, and is killed",
+                      MAX_SILENCES * SILENCE_MS / 1000);
+            break;
+        }
+        if (silences == 1)
+            log_warning(keeper->config.id, "the supervisor is silent, and is continued");
+        if (silences)
+            signal_supervisor(keeper, SIGCONT);
+    }
+    signal_supervisor(keeper, SIGKILL); /* one that is exiting keeps its status */
+    session_jail_destroy(&keeper->held);
+    reap_policy_commands(keeper, 0);
+}
+
+/* Those of the configuration's descriptors that are the supervisor's alone. */
+static struct descriptors supervisor_fds(const struct session_config *config)
+{
+    struct descriptors set = {{config->owner, config->listener, config->journal, config->workspace,
+                               config->snapshots, config->measured},
+                              6};
+    const struct zeromq_binding *binding = config->setup.binding;
+    for (int i = 0; binding && i <= PORT_COUNT; i++)
+        descriptors_add(&set, i < PORT_COUNT ? binding->listeners[i] : binding->history_file);
+    return set;
+}
+
+/* Takes `spawner`. Our own ends never block, so a supervisor that does not read cannot hold us. */
+static void hand_over(struct keeper *keeper, int spawner)
+{
+    int requests[2], counts[2];
+    struct error err;
+    if (packet_pair(requests) < 0 || packet_pair(counts) < 0) {
+        log_error(keeper->config.id, "cannot start a supervisor: %s", strerror(errno));
+        _exit(ERROR_FAILED);
+    }
+    fcntl(keeper->requests = requests[0], F_SETFL, O_NONBLOCK);
+    fcntl(keeper->counts = counts[0], F_SETFL, O_NONBLOCK);
+    keeper->config.keeper = requests[1];
+    keeper->config.counter = counts[1];
+    if (session_config_send(spawner, &keeper->config, &err) < 0) {
+        log_error(keeper->config.id, "%s", err.text);
+        _exit(ERROR_FAILED);
+    }
+    struct descriptors theirs = supervisor_fds(&keeper->config);
+    descriptors_add(&theirs, requests[1]);
+    descriptors_add(&theirs, counts[1]);
+    descriptors_add(&theirs, spawner);
+    descriptors_close(&theirs);
+}
+
+void keeper_run(struct session_config config, struct keeper_means means)
+{
+    struct keeper keeper = {
+        config, {&keeper.config, means.sandbox, means.template}, means.account, .supervisor = -1};
+    supervisor_account_view(means.sandbox, &keeper.config.workspace);
+    supervisor_account_view(means.sandbox, &keeper.config.snapshots);
+    hand_over(&keeper, means.spawner);
+    serve(&keeper);
+    _exit(0);
+}
+
+void keeper_run_alone(struct session_config config)
+{
+    struct descriptors theirs = supervisor_fds(&config);
+    descriptors_keep_only(&theirs);
+    keeper_detach("kh-keeper");
+    struct keeper keeper = {
+        config, {&keeper.config, .template = -1}, privilege_account(), .supervisor = -1};
+
+    /* Without an id to lease no jail can start either, and someone must be there to say so. */
+    struct error failure;
+    struct account account = keeper.account;
+    int lease, pair[2];
+    if (supervisor_account_lease(&account, &lease, &failure) < 0)
+        keeper.config.setup.failure = &failure;
+    pid_t supervisor = packet_pair(pair) < 0 ? -1 : start_spawner(pair[1], account, true);
+    if (supervisor < 0) {
+        error_system(&failure, "cannot start a supervisor");
+        _exit(error_report(&failure));
+    }
+    close(pair[1]);
+
+    struct sandbox **sandbox = &keeper.held.sandbox;
+    if (!keeper.config.setup.failure && !(*sandbox = sandbox_open(config.limits.cgroup, &failure)))
+        keeper.config.setup.failure = &failure;
+    if (*sandbox) {
+        supervisor_account_announce(*sandbox, account);
+        supervisor_account_view(*sandbox, &keeper.config.snapshots);
+    }
+    if (config.mounts.workspace)
+        keeper.config.measured = open(config.mounts.workspace, O_PATH | O_CLOEXEC);
+    hand_over(&keeper, pair[0]);
+    serve(&keeper);
+    sandbox_close(sandbox);
+    int status = 0;
+    keeper_wait(supervisor, "supervisor", 0, &status);
+    _exit(WIFEXITED(status) ? WEXITSTATUS(status) : ERROR_FAILED);
 }
 
 void keeper_detach(const char *name)
@@ -150,52 +266,16 @@ void keeper_detach(const char *name)
     dup2(null, STDOUT_FILENO);
 }
 
-/* Those of the configuration's descriptors that are the supervisor's alone. */
-static struct descriptors supervisor_fds(const struct session_config *config)
+bool keeper_wait(pid_t child, const char *role, int flags, int *status)
 {
-    struct descriptors set = {{config->owner, config->listener, config->journal, config->snapshots},
-                              4};
-    for (int i = 0; config->setup.binding && i < PORT_COUNT; i++)
-        descriptors_add(&set, config->setup.binding->listeners[i]);
-    return set;
-}
-
-static _Noreturn void become_supervisor(const struct session_config *config, int socket)
-{
-    struct descriptors keep = supervisor_fds(config);
-    descriptors_add(&keep, config->workspace);
-    descriptors_add(&keep, socket);
-    descriptors_keep_only(&keep);
-    prctl(PR_SET_NAME, "kh-supervisor");
-    struct error err;
-    _exit(privilege_drop(config->account, &err) < 0 ? error_report(&err)
-                                                    : supervisor_run(config, socket));
-}
-
-void keeper_run(const struct session_config *config, struct sandbox *sandbox)
-{
-    struct descriptors theirs = supervisor_fds(config);
-    if (!sandbox)
-        descriptors_keep_only(&theirs);
-    keeper_detach("kh-keeper");
-
-    int pair[2];
-    pid_t supervisor = packet_pair(pair) < 0 ? -1 : fork();
-    if (supervisor < 0) {
-        log_error(config->id, "cannot start a supervisor: %s", strerror(errno));
-        _exit(ERROR_FAILED);
+    int found = 0;
+    pid_t changed;
+    while ((changed = TEMP_FAILURE_RETRY(waitpid(child, &found, flags | WUNTRACED))) > 0 &&
+           WIFSTOPPED(found)) {
+        log_warning(NULL, "the %s was stopped, and is continued", role);
+        kill(child, SIGCONT);
     }
-    if (supervisor == 0)
-        become_supervisor(config, pair[1]);
-    descriptors_add(&theirs, pair[1]);
-    descriptors_close(&theirs);
-
-    struct keeper keeper = {config, sandbox, NULL, config->template};
-    serve(&keeper, pair[0]);
-    if (!sandbox && keeper.sandbox)
-        sandbox_close(&keeper.sandbox);
-    close(pair[0]);
-    int status = 0;
-    TEMP_FAILURE_RETRY(waitpid(supervisor, &status, 0));
-    _exit(WIFEXITED(status) ? WEXITSTATUS(status) : ERROR_FAILED);
+    if (changed > 0)
+        *status = found;
+    return changed != 0;
 }

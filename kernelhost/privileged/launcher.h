@@ -3,38 +3,24 @@
  * templates and keepers for it. It takes fixed-size orders, which can only choose among and lower
  * what it was given at its start. It ends when its caller does.
  *
- * Under `root`, each session has a folder (kernelhost/session/folder.h), made on its first order
- * and owned by privilege_account().
+ *     the caller -- warden -- launcher -+- template         one for each profile
+ *                                       +- keeper -- init   one for each session
+ *                                       `- spawner -- supervisor
+ *
+ * The warden only waits, and replaces a launcher that has died or is stuck. Under `root`, each
+ * session has a folder (kernelhost/session/folder.h), owned by privilege_account().
  */
 #pragma once
 
-#include "base/random.h"
-#include "kernelhost/profile/plan/resolved_profile.h"
+#include "kernelhost/privileged/orders.h"
 #include "kernelhost/session/folder.h"
-
-struct session_order {
-    struct uuid id;
-    uint32_t resolved; /* an index */
-
-    /* Zero takes the profile's own, and so does anything above it. */
-    struct quota quota;
-    uint64_t max_output;
-    double timeout, idle_timeout, lifetime;
-
-    uint64_t datasets; /* bit N stands for the profile's Nth */
-
-    /*
-     * A detached session listens on its socket, keeps a journal and outlives the caller. Any other
-     * ends when the socket that launcher_order returned is closed.
-     */
-    bool detached;
-};
 
 struct launcher;
 
 /*
  * Forks, so call it before any thread exists and before privilege_drop. `root` is an absolute path
- * to a folder that privilege_account() can write. Fails if this machine cannot build jails.
+ * to a folder that privilege_account() can write. Fails if this machine cannot build jails. It
+ * borrows the profiles, and makes the tenant_folder_root of those that have one.
  */
 struct launcher *launcher_start(struct resolved_profile *const *profiles, size_t count,
                                 const char *root, struct error *err);
@@ -42,12 +28,12 @@ struct launcher *launcher_start(struct resolved_profile *const *profiles, size_t
 /* Waits for the launcher, which first waits for its sessions that are not detached. */
 void launcher_stop(struct launcher **launcher);
 
-/* False once the launcher has died. Running sessions go on, but no order will succeed. */
+/* False once both it and its warden have died. Sessions go on, but no order will succeed. */
 bool launcher_alive(const struct launcher *launcher);
 
 /*
- * Returns a socket to the new session's supervisor at once, without waiting for the jail. When it
- * returns, the folders exist and a detached session's socket takes connections. An id whose
- * session is still running is EADDRINUSE.
+ * Returns a socket to the new session's supervisor, without waiting for the launcher. Its folder
+ * then exists, and a detached session's socket takes connections. Any thread may order. An id whose
+ * session is still running is EADDRINUSE, and EAGAIN means that hundreds of orders lie unread.
  */
 int launcher_order(struct launcher *launcher, const struct session_order *order, struct error *err);

@@ -1,19 +1,23 @@
-/* Making and opening the folder that kernelhost/session/folder.h lays out. */
+/*
+ * Making and opening what kernelhost/session/folder.h lays out. Beneath `root` these act with the
+ * account's rights alone: it can write there, so root must not act on what it finds.
+ */
 #pragma once
 
-#include "sandbox/privilege.h"
-
-/* Descriptors, or -1. */
-struct session_folder {
-    int workspace, snapshots;
-    int journal; /* locked, which marks the session as running */
-    int listener;
-};
+#include "kernelhost/privileged/orders.h"
+#include "kernelhost/session/config.h"
 
 /*
- * Makes what is missing, with the account's rights alone: that account can write here, so a root
- * caller must not act on what it finds. The caller closes `opened` even after a failure.
+ * For whoever orders: makes what is missing. For a detached session it adds the journal, whose lock
+ * marks the session as running, and the listener.
  */
-int session_folder_open(int root, const char *id, bool detached, struct account account,
-                        struct session_folder *opened, struct error *err);
-void session_folder_close(struct session_folder *opened);
+int session_folder_make(int root, const struct session_order *order, const struct profile *profile,
+                        struct account account, struct descriptors *fds, struct error *err);
+
+/* For the keeper: fills in the workspace and the snapshots, and makes a tenant's folder. */
+int session_folder_open(const char *root, const struct session_order *order, struct account account,
+                        struct session_config *config, struct error *err);
+
+/* Does nothing for a profile without --tenant-folder. */
+int session_folder_make_tenant_root(const struct profile *profile, struct account account,
+                                    struct error *err);

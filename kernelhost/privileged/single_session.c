@@ -17,13 +17,12 @@ int session_start(const struct session_setup *setup, struct session *session, st
     struct session_config config = {
         .setup = *setup,
         .limits = setup->resolved ? *setup->resolved->profile : (struct profile){0},
-        .account = privilege_account(),
         .owner = theirs,
         .listener = -1,
         .journal = setup->journal > 0 ? setup->journal : -1,
         .workspace = -1,
         .snapshots = -1,
-        .template = -1,
+        .measured = -1,
     };
     config.mounts = (struct session_mounts){
         .workspace = setup->workspace,
@@ -35,7 +34,7 @@ int session_start(const struct session_setup *setup, struct session *session, st
     if (session->keeper < 0)
         return error_system(err, "cannot start a session");
     if (session->keeper == 0)
-        keeper_run(&config, NULL);
+        keeper_run_alone(config);
     session->socket = take_fd(&ours);
     return 0;
 }
@@ -43,6 +42,6 @@ int session_start(const struct session_setup *setup, struct session *session, st
 int session_wait(const struct session *session)
 {
     int status = 0;
-    TEMP_FAILURE_RETRY(waitpid(session->keeper, &status, 0));
+    keeper_wait(session->keeper, "keeper", 0, &status);
     return WIFEXITED(status) ? WEXITSTATUS(status) : ERROR_FAILED;
 }

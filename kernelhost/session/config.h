@@ -26,10 +26,18 @@ struct session_config {
     struct session_setup setup;
     struct profile limits; /* the profile, lowered by an order; it owns nothing */
     struct session_mounts mounts;
-    struct account account;
     const char *id;
     bool disposable; /* nobody will look at its files, so the kernel need not exit in good order */
 
-    /* All but `owner` may be -1. Only a detached session has a listener and snapshots. */
-    int owner, listener, journal, workspace, snapshots, template;
+    int owner;
+    int listener, journal, workspace, snapshots; /* may be -1; a detached session has all four */
+    int measured;        /* a folder of the user's that only the meter reads, or -1 */
+    int keeper, counter; /* the supervisor's ends of keeper_protocol.h */
 };
+
+/*
+ * A supervisor shares no memory with its keeper, and is sent the fields that config.c names. That
+ * is one packet, whose descriptors session_config_read takes. What it allocates lasts for good.
+ */
+int session_config_send(int socket, const struct session_config *config, struct error *err);
+int session_config_read(struct descriptors *fds, struct session_config *config, struct error *err);

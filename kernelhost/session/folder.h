@@ -1,7 +1,7 @@
 /*
  * The folder of a session that a launcher started. It is named by the session's id:
  *
- *     ID/workspace/   SERVER_WORKSPACE in the jail
+ *     ID/workspace/   SERVER_WORKSPACE in the jail; with --tenant-folder, a link to that
  *     ID/snapshots/   what a detached session's supervisor has saved
  *     ID/socket       where that supervisor listens
  *     ID/journal      journal.h
@@ -13,6 +13,7 @@
 #include <sys/un.h>
 
 #include "base/error.h"
+#include "kernelhost/profile/profile.h"
 
 #define SESSION_WORKSPACE "workspace"
 #define SESSION_SNAPSHOTS "snapshots"
@@ -24,3 +25,9 @@ struct sockaddr_un session_address(int root, const char *id);
 
 /* Connects to a detached session without waiting. ECONNREFUSED or ENOENT if it has ended. */
 int session_connect(int root, const char *id, struct error *err);
+
+/* Of a profile with --tenant-folder: one tenant's. The caller frees it. */
+char *tenant_folder_path(const struct profile *profile, const char *tenant, struct error *err);
+
+/* The folder that holds every tenant's, with its last slash, or NULL. The caller frees it. */
+char *tenant_folder_root(const struct profile *profile);

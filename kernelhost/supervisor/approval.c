@@ -4,6 +4,7 @@
 
 #include "base/json_view.h"
 #include "kernelhost/governance/policy.h"
+#include "kernelhost/supervisor/keeper_link.h"
 #include "kernelhost/supervisor/running_cell.h"
 
 #define MAX_HELD 16 /* the oldest gives way */
@@ -71,7 +72,8 @@ enum approval_answer approval_ask(struct request *request)
     }
     if (!approval_judges(s))
         return APPROVAL_OPEN;
-    struct policy_case question = {s->limits, s->tenant, s->name, request->message};
+    struct policy_case question = {
+        s->limits, s->tenant, s->name, request->message, keeper_link_start_policy, s};
     request->stage = STAGE_JUDGING;
     request->check = policy_ask(s->loop, &question, on_ruling, request);
     return APPROVAL_JUDGING;

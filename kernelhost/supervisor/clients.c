@@ -10,6 +10,7 @@
 #include "kernelhost/supervisor/jail_link.h"
 #include "kernelhost/supervisor/requests.h"
 #include "protocol/stream.h"
+#include "protocol/zeromq_socket.h"
 
 #define MAX_CLIENTS 256
 #define MAX_AWAY 16
@@ -41,7 +42,7 @@ static void client_free(struct client *client, struct client *heir)
     s->client_count--;
     requests_hand_over(s, client, heir);
     link_free(&client->link);
-    zeromq_free(&client->zeromq, 0);
+    zeromq_close(&client->zeromq, 0);
     binding_free(&client->binding);
     message_queue_free(&client->kept);
     message_queue_free(&client->awaited);
@@ -82,7 +83,7 @@ static void on_closed(void *owner, const struct error *err)
     if (was_owner && !(supervisor_is_detached(s) && s->claimed)) {
         /* Whoever follows a killed `kernel` needs its ports at once. */
         TAILQ_FOREACH (client, &s->clients, entry)
-            zeromq_free(&client->zeromq, 0);
+            zeromq_close(&client->zeromq, 0);
         if (s->config->setup.binding)
             binding_close(s->config->setup.binding);
         lifecycle_exit(&s->life, CAUSE_STOP);
@@ -170,9 +171,10 @@ void clients_close(struct supervisor *s)
     for (struct client *client; (client = TAILQ_FIRST(&s->clients));) {
         if (client->link)
             link_flush(client->link, FAREWELL);
-        zeromq_free(&client->zeromq, FAREWELL);
+        zeromq_close(&client->zeromq, FAREWELL);
         client_free(client, NULL);
     }
+    wires_finish();
 }
 
 /* Past the cap only what ends a request is kept, so that the client is not left waiting. */

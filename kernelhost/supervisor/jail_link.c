@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "kernelhost/supervisor/keeper_link.h"
 #include "kernelhost/supervisor/openings.h"
 #include "protocol/stream.h"
 
@@ -84,6 +85,14 @@ struct usage jail_link_usage(struct supervisor *s)
     return s->usage;
 }
 
+static unsigned check_meter(struct supervisor *s)
+{
+    unsigned events = meter_check(s->meter);
+    if (events & METER_COUNT_DELETED && s->link)
+        keeper_link_ask(s, KEEPER_COUNT_DELETED);
+    return events;
+}
+
 /* Kills for what an interrupt cannot stop, such as a thread or a child that goes on writing. */
 static bool enforce(struct supervisor *s, unsigned events)
 {
@@ -100,7 +109,7 @@ static bool enforce(struct supervisor *s, unsigned events)
 static void on_meter(UNUSED int fd, UNUSED short what, void *owner)
 {
     struct supervisor *s = owner;
-    unsigned events = meter_check(s->meter);
+    unsigned events = check_meter(s);
     s->meter_events |= events;
     jail_link_usage(s);
     if (!enforce(s, events))
@@ -109,7 +118,7 @@ static void on_meter(UNUSED int fd, UNUSED short what, void *owner)
 
 unsigned jail_link_take_events(struct supervisor *s)
 {
-    unsigned fresh = s->meter ? meter_check(s->meter) : 0, events = s->meter_events | fresh;
+    unsigned fresh = s->meter ? check_meter(s) : 0, events = s->meter_events | fresh;
     s->meter_events = 0;
     if (s->life.phase == PHASE_RUNNING)
         enforce(s, fresh);
@@ -177,6 +186,7 @@ int jail_link_attach(struct supervisor *s, const struct meter_ticket *ticket,
         descriptors_add(&gauges, take_fd(&fds->fds[i]));
     if (!(s->meter = meter_open(ticket, &gauges, err)))
         return -1;
+    meter_count_with(s->meter, keeper_link_count, s);
     s->meter_event = event_new(s->loop, meter_fd(s->meter), EV_READ | EV_PERSIST, on_meter, s);
     event_add(s->meter_event, NULL);
     s->best_effort = ticket->best_effort;
@@ -214,7 +224,7 @@ void jail_link_detach(struct supervisor *s)
     event_free(TAKE(s->log_event));
     close(log);
 
-    s->meter_events |= meter_check(s->meter);
+    s->meter_events |= check_meter(s);
     jail_link_usage(s);
     event_free(TAKE(s->meter_event));
     meter_close(&s->meter);

@@ -157,7 +157,7 @@ void publish_end(struct request *request, struct message *reply)
         expiry_touch(s);
     if (request->check)
         policy_cancel(&request->check);
-    snapshot_free(&request->files);
+    file_changes_free(&request->files);
     event_free(request->straggler);
     message_release(&request->message);
     buffer_free(&request->route);

@@ -1,6 +1,7 @@
 /* One request on shell, control or host, and what can be told from the list of them. */
 #pragma once
 
+#include "kernelhost/supervisor/file_changes.h"
 #include "kernelhost/supervisor/supervisor.h"
 
 enum stage {
@@ -18,8 +19,8 @@ struct request {
     struct buffer route;
     struct bytes lane; /* the subshell's id, or empty */
     enum stage stage;
-    struct running_cell *cell; /* for execute, checkpoint and rollback, which run one at a time */
-    struct snapshot *files;    /* if it wants to know which it changed */
+    struct running_cell *cell;  /* for execute, checkpoint and rollback, which run one at a time */
+    struct file_changes *files; /* if it wants to know which it changed */
     bool busy, replied, idle;
     bool prompting;
     bool repeat;                   /* its idempotency key has been seen before */

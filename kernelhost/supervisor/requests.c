@@ -215,7 +215,7 @@ static struct message *with_our_metadata(const struct request *request, struct m
 {
     AUTO_BUFFER struct buffer ours = {0};
     if (request->files && request->replied) {
-        snapshot_add_changes(&ours, request->files, request->supervisor->config->workspace);
+        file_changes_add(&ours, request->files);
         ours.data[0] = '{';
         buffer_add_char(&ours, '}');
     }

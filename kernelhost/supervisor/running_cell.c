@@ -102,7 +102,7 @@ void running_cell_watch_files(struct request *request)
 {
     int workspace = request->supervisor->config->workspace;
     if (workspace >= 0 && scan_bool(message_extra(request->message, "files"), false))
-        request->files = snapshot_take(workspace);
+        request->files = file_changes_begin(request->supervisor->meter, workspace);
 }
 
 static void record(struct request *request)
@@ -232,7 +232,7 @@ static void add_verdict(struct buffer *out, struct request *request, const char 
                   cell->started ? (clock_now() - cell->started) * 1e3 : 0,
                   MAX(now.cpu_seconds - cell->usage.cpu_seconds, 0) * 1e3, now.peak_memory);
     if (request->files)
-        snapshot_add_changes(out, request->files, s->config->workspace);
+        file_changes_add(out, request->files);
     if (s->unrecorded > cell->unrecorded)
         buffer_printf(out, ",\"unrecorded\":%" PRIu64, s->unrecorded - cell->unrecorded);
 }

@@ -9,6 +9,7 @@
 #include "kernelhost/supervisor/clients.h"
 #include "kernelhost/supervisor/expiry.h"
 #include "kernelhost/supervisor/idempotency.h"
+#include "kernelhost/supervisor/keeper_link.h"
 #include "kernelhost/supervisor/publish.h"
 #include "kernelhost/supervisor/requests.h"
 #include "kernelhost/supervisor/transitions.h"
@@ -29,17 +30,17 @@ static int set_up(struct supervisor *s, struct error *err)
     s->approvals = approval_new();
     requests_set_up(s);
     expiry_set_up(s);
+    keeper_link_set_up(s);
     transitions_set_up(s);
     return idempotency_set_up(s, err) < 0 ? -1 : clients_set_up(s, err);
 }
 
-int supervisor_run(const struct session_config *config, int keeper)
+int supervisor_run(const struct session_config *config)
 {
     struct supervisor s = {
         .config = config,
         .limits = &config->limits,
         .redactor = redactor_new(&config->limits.secrets),
-        .keeper = keeper,
         .disposable = config->disposable,
         .kernel_session = xstrdup(uuid_new().text),
     };

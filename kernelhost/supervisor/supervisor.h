@@ -36,11 +36,14 @@ struct supervisor {
     /* transitions.c */
     struct lifecycle life;
     struct event *deadline;
-    int keeper;
     bool disposable;
     int exit_status;
     char *pending_notice; /* what the next cell must be told about lost variables */
     bool pending_loss;
+
+    /* keeper_link.c */
+    struct process_list processes; /* as last counted */
+    bool count_is_late;
 
     /* jail_link.c: the present jail and its kernel */
     const struct jail_handlers *jail_handlers;
@@ -90,5 +93,5 @@ static inline bool supervisor_is_detached(const struct supervisor *s)
     return s->config->listener >= 0;
 }
 
-/* Returns the process's exit status. `keeper` is the socket to the keeper. */
-int supervisor_run(const struct session_config *config, int keeper);
+/* Returns the process's exit status. */
+int supervisor_run(const struct session_config *config);

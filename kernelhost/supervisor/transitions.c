@@ -176,10 +176,13 @@ static void on_report(int socket, UNUSED short what, void *owner)
     AUTO(descriptors_close) struct descriptors fds = {0};
     if (packet_receive(socket, &report, sizeof report, &fds) != sizeof report) {
         lifecycle_keeper_lost(&s->life, "was killed");
-    } else if (report.request == KEEPER_START) {
+    } else if (report.request == KEEPER_START || report.request == KEEPER_START_FULL) {
         on_started(s, &report, &fds);
     } else if (report.request == KEEPER_KILL || report.request == KEEPER_REAP) {
         on_jail_gone(s, report.status);
+    } else if (report.request == KEEPER_COUNT_DELETED) {
+        if (s->meter)
+            meter_set_deleted(s->meter, report.deleted);
     } else {
         s->frozen &= !report.failed;
         commands_settle(s, "freeze", report.failed ? report.error.text : NULL);
@@ -192,5 +195,5 @@ void transitions_set_up(struct supervisor *s)
     s->deadline = evtimer_new(s->loop, on_deadline, s);
     lifecycle_begin(&s->life, (struct lifecycle_owner){act, holds, set_deadline, s},
                     supervisor_is_detached(s));
-    event_add(event_new(s->loop, s->keeper, EV_READ | EV_PERSIST, on_report, s), NULL);
+    event_add(event_new(s->loop, s->config->keeper, EV_READ | EV_PERSIST, on_report, s), NULL);
 }

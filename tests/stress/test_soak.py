@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from support.load import LeanClient, host_memory, report, scaled, timed
-from support.processes import cgroups_of, children, gateway_of, launcher_of
+from support.processes import cgroups_of, children, gateway_of, launcher_of, supervisor_of
 from support.server import Server
 from support.user import wait_until
 
@@ -51,7 +51,7 @@ def test_cells_from_many_clients_are_each_answered_once(me):
     for number in range(CLIENTS):
         server.value(f"s{number}", "count = 0; count")
     keepers = children(launcher_of(server), "kh-keeper")
-    supervisors = [children(keeper, "kh-supervisor")[0] for keeper in keepers]
+    supervisors = [supervisor_of(keeper) for keeper in keepers]
 
     def work(number, stage):
         client = LeanClient(server)

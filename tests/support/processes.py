@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from pathlib import Path
 
 import psutil
@@ -37,16 +38,35 @@ def gateway_of(server):
     return psutil.Process(server.process.pid)
 
 
+def warden_of(server):
+    return children(gateway_of(server), "kh-warden")[0]
+
+
 def launcher_of(server):
-    return children(gateway_of(server), "kh-launcher")[0]
+    return wait_until(lambda: children(warden_of(server), "kh-launcher"))[0]
+
+
+def supervisor_of(keeper):
+    """The spawner's child, which its keeper knows by a pidfd."""
+
+    def held():
+        for entry in Path(f"/proc/{keeper.pid}/fdinfo").iterdir():
+            with contextlib.suppress(*GONE):
+                found = re.search(r"^Pid:\s+(\d+)", entry.read_text(), re.M)
+                if found and (process := psutil.Process(int(found[1]))).name() == "kh-supervisor":
+                    return process
+
+    return wait_until(held)
 
 
 def template_of(launcher):
-    """The launcher's one child that is not a keeper, or a fork that is about to be named one."""
+    """The launcher's one child that is no process of kernelhost's own, named or about to be."""
 
     def others():
         with contextlib.suppress(*GONE):
-            return [each for each in children(launcher) if not each.name().startswith("kh-")]
+            return [
+                each for each in children(launcher) if not each.name().startswith(("kh-", "exe"))
+            ]
 
     (template,) = wait_until(others)
     return template
@@ -98,7 +118,7 @@ class Family:
         self.gateway, self.launcher = gateway_of(server), launcher_of(server)
         wait_until(lambda: not children(self.launcher, "kh-launcher"))  # a keeper yet to be named
         self.keeper = wait_until(lambda: children(self.launcher, "kh-keeper"))[-1]
-        self.supervisor = wait_until(lambda: children(self.keeper, "kh-supervisor"))[0]
+        self.supervisor = supervisor_of(self.keeper)
         self.members = [self.keeper, self.supervisor]
 
     @property

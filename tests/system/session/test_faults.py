@@ -23,8 +23,8 @@ from support.processes import (
     is_running,
     launcher_of,
     resume,
-    sockets_of,
     suspend,
+    warden_of,
 )
 from support.server import WAIT, Server
 from support.user import wait_until
@@ -251,32 +251,50 @@ def test_sessions_at_every_stage_outlive_what_starts_them(me, role):
     assert [data["status"] for event, data in events if event == "result"] == ["ok"]
     assert assert_state_is_true(server, "running")["state"] == "kept"
     assert_nothing_lost(server, "running")
-    if role != "launcher":
-        assert "forked" in server.value("later", "open('/proc/1/cmdline').read()")
+    assert "forked" in server.value("later", "open('/proc/1/cmdline').read()")
     delete_without_trace(server, "running", running)
     delete_without_trace(server, "starting", starting)
     wait_until(lambda: not is_running(spare))
 
 
-def test_a_launcher_killed_with_an_order_in_hand_is_reported_and_takes_its_template_along(me):
+def test_a_killed_launcher_is_replaced_and_without_its_warden_is_reported(me):
     server = Server(me)
     furnish(server, "old")
     family = Family(server)
-    helpers, before = [family.template, family.spare], sockets_of(family.gateway)
-    suspend(family.launcher)
-    ordering = server.send("PUT", "/v1/sessions/ordered", json={})
-    wait_until(lambda: len(sockets_of(family.gateway) - before) > 1)  # the client's, and an order's
+    helpers = [family.template, family.spare, *children(family.launcher, "kh-spawner")]
     family.kill("launcher")
+    assert "forked" in server.value("new", "open('/proc/1/cmdline').read()")
+    assert "the launcher died, and is replaced" in server.log
+    wait_until(lambda: not any(map(is_running, helpers)))
+    delete_without_trace(server, "new", successor := Family(server))
 
-    for refused in (server.receive(ordering), server.request("PUT", "/v1/sessions/new", json={})):
-        assert refused.status >= 500 and "restart" in refused.json["message"]
+    warden_of(server).kill()
+    successor.kill("launcher")
+    refused = server.request("PUT", "/v1/sessions/late", json={})
+    assert refused.status >= 500 and "restart" in refused.json["message"]
     assert server.request("GET", "/healthz").status == 503
     assert assert_state_is_true(server, "old")["state"] == "kept"
     assert server.request("POST", "/v1/sessions/old/restart").status < 300
     assert server.value("old", "6 * 7") == "42"
     delete_without_trace(server, "old", family)
-    wait_until(lambda: not any(map(is_running, helpers)))
     wait_until(lambda: not any((server.state / "sessions").iterdir()))
+
+
+def test_whatever_is_stopped_is_continued_and_a_killed_spawner_is_replaced(server, name):
+    furnish(server, name)
+    family = Family(server)
+    (spawner,) = children(family.launcher, "kh-spawner")
+    events = hold(server, name, timeout=1)
+    for each in (family.supervisor, family.keeper, spawner, family.launcher):
+        each.suspend()
+    assert server.value(other := f"other-{name}", "6 * 7") == "42"
+    delete_without_trace(server, other, Family(server))
+    spawner.kill()
+    assert [data["status"] for event, data in events if event == "result"] == ["timeout"]
+    assert assert_state_is_true(server, name)["state"] == "kept"
+    assert server.value(other, "6 * 7") == "42"
+    delete_without_trace(server, other, Family(server))
+    delete_without_trace(server, name, family)
 
 
 @pytest.mark.parametrize("role", ["bridge", "kernel"])
@@ -444,11 +462,10 @@ def limit_descriptors(process, soft):
     subprocess.run([sys.executable, "-ISc", code], check=True, cwd="/", **ids)
 
 
-@pytest.mark.parametrize("role", ["gateway", "launcher"])
-def test_a_server_that_runs_out_of_descriptors_says_so_and_recovers(me, role):
+def test_a_server_that_runs_out_of_descriptors_says_so_and_recovers(me):
     server = Server(me)
     furnish(server, "old")
-    process = getattr(Family(server), role)
+    process = gateway_of(server)
     used, refusals = process.num_fds(), []
     for spare in range(1, 9):
         limit_descriptors(process, used + spare)
@@ -466,3 +483,14 @@ def test_a_server_that_runs_out_of_descriptors_says_so_and_recovers(me, role):
     assert server.value("new", "6 * 7") == "42"
     assert assert_state_is_true(server, "old")["state"] == "kept"
     assert_nothing_lost(server, "old")
+
+
+def test_a_launcher_that_runs_out_of_descriptors_says_so_and_recovers(me):
+    server = Server(me)
+    furnish(server, "old")
+    launcher = launcher_of(server)
+    limit_descriptors(launcher, launcher.num_fds())
+    assert server.execute("new", "1")["status"] == "died" and "open files" in server.log
+    limit_descriptors(launcher, 1000)
+    assert server.value("new", "6 * 7") == "42"
+    assert assert_state_is_true(server, "old")["state"] == "kept"

@@ -1,0 +1,57 @@
+/* What can be ordered of a launcher, and the launcher's own loop. See launcher.h. */
+#pragma once
+
+#include "base/random.h"
+#include "kernelhost/profile/plan/resolved_profile.h"
+#include "kernelhost/session/limits.h"
+#include "sandbox/privilege.h"
+
+#define ORDER_MAX_TENANT 128
+
+struct session_order {
+    struct uuid id;
+    uint32_t resolved; /* an index */
+
+    /* Zero takes the profile's own, and so does anything above it. */
+    union {
+        struct limits limits;
+        struct {
+            struct quota quota;
+            uint64_t max_output;
+            double timeout, idle_timeout, lifetime;
+        };
+    };
+
+    uint64_t datasets; /* bit N stands for the profile's Nth */
+
+    /*
+     * A detached session listens on its socket, keeps a journal and outlives the caller. Any other
+     * ends when the socket that launcher_order returned is closed.
+     */
+    bool detached;
+
+    bool snapshots; /* it gets a folder for them even if it is not detached */
+
+    /* With --tenant-folder: whose. That folder exists once the supervisor has answered anything. */
+    char tenant[ORDER_MAX_TENANT + 1];
+};
+
+/* The descriptors that come with one. The last two are a detached session's. */
+enum {
+    ORDER_OWNER,
+    ORDER_JOURNAL,
+    ORDER_LISTENER,
+    ORDER_DESCRIPTORS,
+};
+
+struct order_means {
+    struct resolved_profile *const *profiles;
+    size_t count;
+    int socket;
+    struct account account, supervisors;
+    struct sandbox *sandbox;
+    const char *root; /* a real path */
+};
+
+/* Fills orders until the socket is closed. SIGALRM ends a process that is stuck over one. */
+int orders_serve(const struct order_means *means);

@@ -1,0 +1,40 @@
+#include "sandbox/supervisor_account.h"
+
+#include <sys/stat.h>
+
+#include "sandbox/internal.h"
+#include "sandbox/linux.h"
+
+int supervisor_account_lease(struct account *account, int *lease, struct error *err)
+{
+    return identity_lease(identity_range(), account, lease, err);
+}
+
+void supervisor_account_announce(struct sandbox *sandbox, struct account account)
+{
+    sandbox->supervisor = account;
+}
+
+void supervisor_account_view(const struct sandbox *sandbox, int *folder)
+{
+    struct stat status;
+    if (!sandbox_is_root(sandbox) || fstat(*folder, &status) < 0)
+        return;
+    struct account owner = {status.st_uid, status.st_gid};
+    AUTO_CLOSE int users = identity_view(sandbox->ids, owner, sandbox->supervisor);
+    AUTO_CLOSE int tree = linux_clone_mount(*folder, "");
+    struct mount_attr change = {
+        .attr_set = MOUNT_ATTR_IDMAP | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC,
+        .propagation = MS_PRIVATE,
+        .userns_fd = (uint64_t)users,
+    };
+    if (linux_change_mount(tree, 0, change) < 0)
+        return;
+
+    /* Closing `tree` takes the mount out of all namespaces; an open folder keeps it usable. */
+    int view = openat(tree, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (view >= 0) {
+        close(*folder);
+        *folder = view;
+    }
+}
