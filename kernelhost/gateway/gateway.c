@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "kernelhost/gateway/access/admission.h"
+#include "kernelhost/gateway/confinement.h"
 #include "kernelhost/gateway/sessions/execute.h"
 #include "kernelhost/gateway/sessions/internal.h"
 #include "kernelhost/gateway/sessions/registry.h"
@@ -151,7 +152,8 @@ static int open_unprivileged(struct gateway *gateway, struct error *err)
     }
     if (gateway->settings->temporary)
         state_mark_and_sweep(gateway->state);
-    if (!(gateway->workers = thread_pool_new(gateway->loop, err)))
+    if (gateway_confine(gateway, err) < 0 ||
+        !(gateway->workers = thread_pool_new(gateway->loop, err)))
         return -1;
     gateway->tenants = tenants_new(gateway->settings, gateway->workers);
     if (!(gateway->audit = audit_open(gateway->state->root, err)) ||
