@@ -1,5 +1,6 @@
 #include "base/log.h"
 #include "kernelhost/cli/command.h"
+#include "kernelhost/gateway/dialects/librechat/librechat.h"
 #include "kernelhost/gateway/gateway.h"
 #include "kernelhost/state/directory.h"
 #include "kernelhost/state/session_record.h"
@@ -94,7 +95,7 @@ static int configure(int argc, char **argv, struct config *config, struct settin
     if (token && *token)
         settings->first_token = xstrdup(token);
     unsetenv("KERNELHOST_TOKEN"); /* policy commands inherit the environment */
-    return settings_check(settings, err);
+    return settings_check(settings, err) < 0 ? -1 : librechat_check_keys(settings, err);
 }
 
 static int serve(const struct settings *settings, struct resolved_profile *const *profiles,

@@ -11,12 +11,18 @@ static void allow_beside(struct host_walls *walls, const char *path, enum landlo
     host_walls_allow(walls, AT_FDCWD, same(parent, "/") ? path : parent, grant);
 }
 
-/* Receipts hash the datasets, and JupyterLab asks for a kernel's logos. */
+/* Receipts hash the datasets and list the packages, and JupyterLab asks for a kernel's logos. */
 static void allow_profile(struct host_walls *walls, const struct resolved_profile *resolved)
 {
     const struct profile *profile = resolved->profile;
     for (size_t i = 0; i < profile->dataset_count; i++)
         allow_beside(walls, profile->datasets[i].path, GRANT_READ);
+    const struct installation *installation = &resolved->installation;
+    host_walls_allow(walls, AT_FDCWD, installation->program, GRANT_READ);
+    for (size_t i = 0; i < installation->prefixes.count; i++)
+        host_walls_allow(walls, AT_FDCWD, installation->prefixes.items[i], GRANT_READ);
+    for (size_t i = 0; i < installation->libraries.count; i++)
+        host_walls_allow(walls, AT_FDCWD, installation->libraries.items[i], GRANT_READ);
     if (resolved->spec_folder)
         host_walls_allow(walls, AT_FDCWD, resolved->spec_folder, GRANT_READ);
 }

@@ -118,7 +118,6 @@ static int start_http(struct server *server, struct error *err)
     /* The linker defines these around the section that REGISTER_DIALECT fills. */
     extern const struct dialect *const FIRST_DIALECT[] __asm__("__start_dialects");
     extern const struct dialect *const DIALECTS_END[] __asm__("__stop_dialects");
-    extern const struct dialect *const DIALECTS[] __attribute__((weak));
     struct gateway *gateway = &server->gateway;
     server->admission = (struct admission){gateway->tokens, gateway->tenants, gateway->audit};
     struct http_service service = {
@@ -130,10 +129,6 @@ static int start_http(struct server *server, struct error *err)
         .dialect_count = (size_t)(DIALECTS_END - FIRST_DIALECT),
         .gateway = gateway,
     };
-    if (DIALECTS)
-        for (service.dialects = DIALECTS, service.dialect_count = 0;
-             DIALECTS[service.dialect_count];)
-            service.dialect_count++;
     return http_start(server->http, &service, err);
 }
 

@@ -37,10 +37,3 @@ struct gateway {
  * whose third group ends in that number, as in xxxxxxxx-xxxx-8012-xxxx-xxxxxxxxxxxx.
  */
 struct uuid gateway_new_id(const struct gateway *gateway);
-
-struct gateway *gateway_open(const struct settings *settings,
-                             struct resolved_profile *const *profiles, size_t count,
-                             struct error *err);
-void gateway_run(struct gateway *gateway);
-void gateway_stop(struct gateway *gateway);
-void gateway_close(struct gateway **gateway);

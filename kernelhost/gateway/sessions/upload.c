@@ -130,7 +130,10 @@ static int put_in_place(struct upload *upload, struct error *err)
         return -1;
     AUTO_FREE char *unnamed = xasprintf("/proc/self/fd/%d", upload->fd);
     const char *name = path_name(upload->path.data);
-    upload->replaced = faccessat(parent, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+    struct stat old;
+    upload->replaced = fstatat(parent, name, &old, AT_SYMLINK_NOFOLLOW) == 0;
+    if (upload->replaced && S_ISREG(old.st_mode))
+        fchmod(upload->fd, (old.st_mode & ACCESSPERMS) | S_IRUSR | S_IWUSR);
     if (fsync(upload->fd) < 0 ||
         (!upload->place.tenant_folder &&
          linkat(AT_FDCWD, unnamed, upload->folder, upload->draft, AT_SYMLINK_FOLLOW) < 0) ||

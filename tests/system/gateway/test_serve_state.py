@@ -19,8 +19,8 @@ def test_the_first_release_s_state_opens_whole(me):
     server.stop()
     shutil.copytree(SAMPLE, server.state, dirs_exist_ok=True, copy_function=shutil.copyfile)
     owner = server.state.stat()
-    for path in server.state.rglob("*"):
-        os.chown(path, owner.st_uid, owner.st_gid)
+    for path in SAMPLE.rglob("*"):
+        os.chown(server.state / path.relative_to(SAMPLE), owner.st_uid, owner.st_gid)
     server.start()
     shop = {"token": "sample-shop-token"}
     [session] = server.request("GET", "/v1/sessions", **shop).json["sessions"]
@@ -80,7 +80,7 @@ def test_a_change_that_cannot_be_stored_is_not_acknowledged(me):
     record.unlink()
     record.mkdir()
     reply = server.request("POST", "/api/sessions", json=document | {"type": "notebook"})
-    assert reply.status == 500 and "cannot write the session's record" in reply.json["message"]
+    assert reply.status == 500 and "Cannot write the session's record" in reply.json["message"]
     assert reply.headers["X-Request-Id"] in server.log
 
 

@@ -29,6 +29,9 @@ void api_execute(struct request *request);
 void api_find_execution(struct request *request); /* to describe, follow or cancel it */
 void api_approve(struct request *request);
 
+/* commands.c */
+void api_run_command(struct request *request);
+
 /* control.c */
 void api_interrupt(struct request *request);
 void api_restart(struct request *request);

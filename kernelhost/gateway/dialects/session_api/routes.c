@@ -11,6 +11,7 @@ static const struct route ROUTES[] = {
     {"PUT", SESSION, api_put_session},
     {"GET", SESSION, api_get_session},
     {"DELETE", SESSION, api_delete_session},
+    {"POST", SESSION "/commands", api_run_command},
     {"POST", SESSION "/interrupt", api_interrupt},
     {"POST", SESSION "/restart", api_restart},
     {"POST", SESSION "/checkpoints", api_checkpoint},
