@@ -24,7 +24,7 @@
 #define LONGEST_IDLE_WAIT 16.0
 #define WAIT_PER_COUNT 20 /* of deleted files, for each second that the last one took */
 #define COUNTS_PER_QUOTA 16
-#define FRESH 50e-6 /* a sample this recent is not taken again */
+#define FRESH 100e-6 /* a sample this recent is not taken again */
 
 /* An interrupt acts between allocations, so there must be room to finish a large one. */
 #define LARGE_ALLOCATION (40 * MIB)
@@ -66,7 +66,7 @@ struct meter {
     bool baseline_known, scratch_full;
 
     double stirred;  /* when the jail was last seen to do anything */
-    double sampled;  /* and when it was last looked at */
+    double sampled;  /* and when the last look at it ended */
     double deadline; /* of the timer, or 0 */
 };
 
@@ -280,13 +280,13 @@ static void sample(struct meter *meter)
     sample_processes(meter);
     if (meter->busy || meter->usage.cpu_seconds - cpu_before > STIRRING * (now - meter->sampled))
         meter->stirred = now;
-    meter->sampled = now;
     if (files_due(meter))
         file_index_advance(meter->files, !meter->deadline || now < meter->deadline);
     if (meter->files && meter->ticket.quota.disk)
         consider_deleted(meter, now);
     judge_disk(meter, false);
     judge_memory(meter);
+    meter->sampled = clock_now();
 }
 
 /* Seconds until the next sample, or 0 for never. */

@@ -10,19 +10,21 @@ import sys
 import time
 from collections.abc import Awaitable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import libraries
 from .cell import Cell
 from .checkpoints import Checkpoints, Resumed
 from .contexts import Contexts
-from .debugger import Debugger
 from .kernel import add_working_directory_to_path, make_kernel, pack
 from .link import HOST, IOPUB, Link, Message, Refused, decode
 from .loop import Loop
 from .magics import SessionMagics
-from .preloaded import Preloaded
 from .streams import Audience, OutStream
+
+if TYPE_CHECKING:
+    from .debugger import Debugger
+    from .preloaded import Preloaded
 
 COMM_TYPES = ("comm_open", "comm_msg", "comm_close")
 BUSY = b'{"execution_state":"busy"}'
@@ -44,7 +46,7 @@ class Engine:
         self.imports = libraries.ImportWatcher()
         self.imports.watch("matplotlib.font_manager", libraries.add_fallback_fonts)
         self.preloaded: Preloaded | None = None  # in a template's fork
-        self.debugger = Debugger(self)
+        self._debugger: Debugger | None = None
         self.handlers = {
             "configure": self._configure,
             "guest_drop_context": self._drop_context,
@@ -259,7 +261,10 @@ class Engine:
         )
 
     async def _debug(self, request: Message) -> None:
-        self.debugger.answer(request)
+        from .debugger import Debugger
+
+        self._debugger = self._debugger or Debugger(self)
+        self._debugger.answer(request)
 
     async def _shut_down(self, request: Message) -> None:
         content = {"status": "ok", "restart": bool(request["content"].get("restart"))}

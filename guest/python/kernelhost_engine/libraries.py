@@ -38,11 +38,6 @@ class ImportWatcher:
         else:
             self._callbacks[name] = callback
 
-    def announce(self) -> None:
-        """For modules that have come into sys.modules some other way."""
-        for name in [name for name in self._callbacks if name in sys.modules]:
-            self._callbacks.pop(name)(sys.modules[name])
-
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name not in self._callbacks or name in self._searching:
             return None
@@ -61,6 +56,14 @@ class ImportWatcher:
 
             spec.loader.exec_module = run_and_call_back  # type: ignore[method-assign]
         return spec
+
+
+def announce_imports() -> None:
+    """For modules that have come into sys.modules without a search."""
+    for watcher in sys.meta_path[:]:
+        if isinstance(watcher, ImportWatcher):
+            for name in [name for name in watcher._callbacks if name in sys.modules]:
+                watcher._callbacks.pop(name)(sys.modules[name])
 
 
 def seed(number: int, imports: ImportWatcher) -> None:

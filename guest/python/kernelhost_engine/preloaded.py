@@ -22,6 +22,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, Callable
 
 from .libc import memory_file
+from .libraries import announce_imports
 from .native_settings import NativeSettings
 
 if TYPE_CHECKING:
@@ -34,8 +35,7 @@ REMEMBERS = {"pyarrow": "pandas"}
 class Preloaded:
     """The first finder in sys.meta_path."""
 
-    def __init__(self, record: ImportRecord, on_import: Callable[[], None]) -> None:
-        self._on_import = on_import
+    def __init__(self, record: ImportRecord) -> None:
         self.modules = {name: sys.modules.pop(name) for name in record.modules()}
         self._needs = record.needs(self.modules)
         self._variables = record.variables_read(self.modules)
@@ -139,7 +139,7 @@ class Preloaded:
             if sys.modules.get(parent):
                 setattr(sys.modules[parent], leaf, taken[name])
         self._native.apply(taken)
-        self._on_import()
+        announce_imports()
 
     def _drop(self, stale: set[str]) -> None:
         """And whatever needs them."""

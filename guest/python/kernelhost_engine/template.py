@@ -81,7 +81,7 @@ def serve(engine: Engine, arguments: list[str], socket_number: int) -> int:
         if not is_stand_in:
             _add_common_modules(engine, record, common, keepers, shift)
 
-    preloaded = engine.preloaded = Preloaded(record, engine.imports.announce)
+    preloaded = engine.preloaded = Preloaded(record)
     del record
     SlowImports(engine.shell, engine.kernel.log)
     run_startup_file(engine.shell)
@@ -125,7 +125,7 @@ def _is_installed(name: str) -> bool:
 
 def _preload(engine: Engine, record: ImportRecord, modules: list[str], ours: set[int]) -> None:
     """A question mark before a name lets the module be missing or broken."""
-    before = set(sys.modules) - {"builtins"}
+    before = set(sys.modules) - {"builtins", "sys"}
     for entry in modules:
         name = entry.lstrip("?")
         try:

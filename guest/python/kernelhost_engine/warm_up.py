@@ -47,7 +47,8 @@ matplotlib.font_manager._get_font.cache_clear()  # it holds files open
 # By the module that each needs. None may use pyplot, whose first figure chooses the backend.
 FIRST_USES = {
     "builtins": "def fail():\n    raise ValueError('x')\nfail()",
-    "matplotlib.pyplot": CHART,
+    "sys": "from kernelhost_engine import debugger, rich, value",  # which have no cached bytecode
+    "matplotlib.pyplot": f"{CHART}import kernelhost_engine.charts",
     "openpyxl": f"{TABLE}table.to_excel(book := io.BytesIO()), pandas.read_excel(book)",
     "plotly.express": f"{TABLE}import plotly.express as px\npx.line(table, 'n', 'x').to_json()",
 }
