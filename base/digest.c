@@ -63,11 +63,21 @@ struct digest digest_of(struct bytes data)
 
 int digest_of_file(int fd, struct digest *digest)
 {
+    return digest_of_file_unless(fd, NULL, digest);
+}
+
+int digest_of_file_unless(int fd, const atomic_bool *stop, struct digest *digest)
+{
     struct hasher hasher = {0};
     AUTO_FREE char *block = xmalloc(READ_SIZE);
     ssize_t size;
-    while ((size = TEMP_FAILURE_RETRY(read(fd, block, READ_SIZE))) > 0)
+    while ((size = TEMP_FAILURE_RETRY(read(fd, block, READ_SIZE))) > 0) {
+        if (stop && *stop) {
+            errno = ECANCELED;
+            return -1;
+        }
         hasher_add(&hasher, (struct bytes){block, (size_t)size});
+    }
     if (size < 0)
         return -1;
     *digest = hasher_finish(&hasher);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <openssl/sha.h>
+#include <stdatomic.h>
 
 #include "base/buffer.h"
 
@@ -18,8 +19,6 @@ struct hasher {
     bool started;
 };
 
-#define AUTO_HASHER /* on its way out */
-
 void hasher_add(struct hasher *hasher, struct bytes data);
 
 /* Adds the size too, so that one field cannot run into the next. */
@@ -29,8 +28,11 @@ void hasher_add_field(struct hasher *hasher, struct bytes field);
 struct digest hasher_finish(struct hasher *hasher);
 
 struct digest digest_of(struct bytes data);
-int digest_of_file(int fd, struct digest *digest); /* sets errno */
 bool digest_valid(const char *text);
+
+/* Both set errno: ECANCELED once another thread has made `stop`, which may be NULL, true. */
+int digest_of_file(int fd, struct digest *digest);
+int digest_of_file_unless(int fd, const atomic_bool *stop, struct digest *digest);
 
 /* The sum itself, for a key or a table. */
 void digest_raw(struct bytes data, unsigned char sum[DIGEST_SIZE]);

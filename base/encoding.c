@@ -69,9 +69,3 @@ int encoding_to_utf8(struct buffer *content, const char **was, struct error *err
         *was = name;
     return 0;
 }
-
-int text_from_file_bytes(struct buffer *out, struct bytes raw, struct error *err)
-{
-    buffer_add_bytes(out, raw);
-    return encoding_to_utf8(out, NULL, err);
-}

@@ -18,9 +18,6 @@ void utf8_repair(struct buffer *out, struct bytes text);
 struct bytes utf8_head(struct bytes text, size_t size);
 struct bytes utf8_tail(struct bytes text, size_t size);
 
-/* On its way out: use base/encoding.h. */
-int text_from_file_bytes(struct buffer *out, struct bytes raw, struct error *err);
-
 /* Appends `text` without terminal escape sequences. */
 void text_strip_ansi(struct buffer *out, struct bytes text);
 

@@ -66,6 +66,11 @@ static int run_again(const struct arguments *arguments, const json_t *receipt, s
     return rerun_check(&(struct rerun){receipt, overrides, arguments->inputs}, err);
 }
 
+static bool is_complete(const json_t *receipt)
+{
+    return !json_is_false(json_object_get(receipt, "complete"));
+}
+
 static void print_summary(const json_t *receipt)
 {
     size_t index, cells = 0;
@@ -77,14 +82,21 @@ static void print_summary(const json_t *receipt)
            tree_string(receipt, "issued", ""), cells,
            json_array_size(json_object_get(receipt, "datasets")),
            json_array_size(json_object_get(receipt, "hosts")),
-           tree_string(json_object_get(receipt, "environment"), "digest", ""));
+           tree_string(json_object_get(receipt, "environment"), "digest", "not known"));
+    json_t *gap;
+    if (!is_complete(receipt))
+        puts("The record is incomplete.");
+    json_array_foreach (json_object_get(receipt, "gaps"), index, gap)
+        printf("  %s\n", json_string_value(gap));
 }
 
-static void print_json(bool verified, const json_t *reproduced, const struct error *failure)
+static void print_json(const json_t *receipt, const json_t *reproduced, const struct error *failure)
 {
     AUTO_JSON json_t *verdict =
-        json_pack("{sb sO so}", "verified", verified, "reproduced", reproduced, "message",
+        json_pack("{sb sO so}", "verified", receipt != NULL, "reproduced", reproduced, "message",
                   failure ? tree_text(bytes_of(failure->text)) : json_null());
+    if (!is_complete(receipt))
+        json_object_set_new(verdict, "complete", json_false());
     json_dumpf(verdict, stdout, 0);
     putchar('\n');
 }
@@ -105,6 +117,7 @@ static int verify_main(int argc, char **argv)
     if (arguments.json)
         print_json(receipt, reruns ? json_boolean(!failed) : json_null(), failed ? &err : NULL);
     else if (reruns && !failed)
-        puts("The rerun gave the same results.");
+        printf("The rerun gave the same results%s.\n",
+               is_complete(receipt) ? "" : ", as far as they are on record");
     return failed ? error_report(&err) : 0;
 }

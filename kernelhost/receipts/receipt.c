@@ -3,81 +3,90 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/version.h"
+#include "kernelhost/profile/installation/packages.h"
+#include "kernelhost/receipts/controls.h"
 #include "kernelhost/receipts/dataset.h"
 #include "kernelhost/receipts/steps.h"
 #include "sandbox/workspace.h"
 
+#define MAX_CHANGES_NAMED 10
 #define MAX_FILES 10000
 #define MAX_FILE_BYTES (8 * GIB) /* in all; a file past this is listed without a digest */
 
-json_t *receipt_datasets(const struct signing_key *signing_key, const struct profile *profile,
-                         uint64_t datasets, struct error *err)
-{
-    AUTO_JSON json_t *list = json_array();
-    for (size_t i = 0; i < profile->dataset_count; i++) {
-        const struct dataset *dataset = &profile->datasets[i];
-        struct digest digest;
-        if (!(datasets >> i & 1))
-            continue;
-        if (dataset_digest(dataset->path, signing_key_cache(signing_key), &digest, err) < 0) {
-            error_prefix(err, "cannot take the digest of dataset \"%s\"", dataset->name);
-            return NULL;
-        }
-        json_array_append_new(list,
-                              json_pack("{ss so ss}", "name", dataset->name, "path",
-                                        tree_text(bytes_of(dataset->path)), "digest", digest.text));
-    }
-    return TAKE(list);
-}
-
-static void set_text(json_t *controls, const char *key, const char *text)
+static void set_text(json_t *object, const char *key, const char *text)
 {
     if (text)
-        json_object_set_new(controls, key, tree_text(bytes_of(text)));
+        json_object_set_new(object, key, tree_text(bytes_of(text)));
 }
 
-static void set_limit(json_t *controls, const char *key, double limit)
+static bool is_abandoned(const struct receipt_subject *subject)
 {
-    AUTO_FREE char *text = xasprintf("%.15g", limit);
-    set_text(controls, key, limit > 0 ? text : "none");
+    return subject->abandoned && *subject->abandoned;
 }
 
-/* Each item is cut at the first of `ends`. */
-static void set_list(json_t *controls, const char *key, const struct strings *list,
-                     const char *ends)
+/* A digest is taken now, so it stands for what the cells read only if nothing has changed since. */
+static int add_datasets(json_t *receipt, const struct receipt_subject *subject, int cache,
+                        double began, struct error *err)
 {
-    json_t *items = json_array();
-    for (size_t i = 0; i < list->count; i++)
-        json_array_append_new(
-            items, tree_text((struct bytes){list->items[i], strcspn(list->items[i], ends)}));
-    json_object_set_new(controls, key, items);
+    json_t *list = json_array();
+    json_object_set_new(receipt, "datasets", list);
+    for (size_t i = 0; i < subject->profile->dataset_count; i++) {
+        const struct dataset *dataset = &subject->profile->datasets[i];
+        struct dataset_state state;
+        if (!(subject->datasets >> i & 1))
+            continue;
+        if (dataset_examine(dataset->path, cache, subject->abandoned, &state, err) < 0)
+            return error_wrap(err, "cannot take the digest of dataset \"%s\"", dataset->name);
+        bool known = state.changed <= began;
+        if (!known)
+            steps_add_gap(receipt, "dataset \"%s\" has changed since the first cell began",
+                          dataset->name);
+        json_array_append_new(list, json_pack("{ss so ss?}", "name", dataset->name, "path",
+                                              tree_text(bytes_of(dataset->path)), "digest",
+                                              known ? state.digest.text : NULL));
+    }
+    return 0;
 }
 
-/* Spelled as a profile in the configuration file is, which is how a rerun reads them. */
-static json_t *describe_controls(const struct profile *profile)
+static void setting_free(struct setting *setting)
 {
-    json_t *controls = json_pack("{sb}", "rescue", profile->rescue);
-    set_text(controls, "kernel", profile->kernel);
-    set_limit(controls, "memory", (double)profile->quota.memory);
-    set_limit(controls, "cpus", profile->quota.cpus);
-    set_limit(controls, "pids", (double)profile->quota.pids);
-    set_limit(controls, "disk", (double)profile->quota.disk);
-    set_limit(controls, "max-output", (double)profile->max_output);
-    set_limit(controls, "timeout", profile->timeout);
-    set_limit(controls, "idle-timeout", profile->idle_timeout);
-    set_limit(controls, "lifetime", profile->lifetime);
-    set_limit(controls, "max-failures", (double)profile->max_failures);
-    set_list(controls, "env", &profile->env, "");
-    set_list(controls, "secret", &profile->secrets, "=");
-    set_list(controls, "allow-host", &profile->allowed_hosts, "");
-    set_list(controls, "deny-import", &profile->denied_imports, "");
-    set_list(controls, "export", &profile->exports, "");
-    set_text(controls, "wheels", profile->wheels);
-    set_text(controls, "policy", profile->policy);
-    set_text(controls, "pin", profile->pin);
-    if (profile->seeded)
-        json_object_set_new(controls, "seed", json_integer((json_int_t)profile->seed));
-    return controls;
+    json_decref(setting->inventory);
+    json_decref(setting->controls);
+}
+
+static void note_changes(json_t *receipt, const struct setting *first, const struct setting *last)
+{
+    AUTO_STRINGS struct strings changes = {0};
+    if (json_is_object(first->inventory) && json_is_object(last->inventory))
+        inventory_compare(first->inventory, last->inventory, &changes);
+    if (first->controls && !json_equal(first->controls, last->controls))
+        strings_add(&changes, "the profile's options were others");
+    for (size_t i = 0; i < MIN(changes.count, MAX_CHANGES_NAMED); i++)
+        steps_add_gap(receipt, "the environment changed while the cells ran: %s", changes.items[i]);
+    if (!changes.count)
+        steps_add_gap(receipt, "the environment may have changed while the cells ran");
+}
+
+/* As it was at the last cell. */
+static int add_setting(json_t *receipt, const struct receipt_subject *subject, double began,
+                       double ended, struct error *err)
+{
+    AUTO(setting_free) struct setting first = {0}, last = {0};
+    if (subject->read_setting(subject->context, subject->profile, ended, &last, err) < 0)
+        return -1;
+    if (!json_is_object(last.inventory)) {
+        steps_add_gap(receipt, "the packages that the cells ran with are not on record");
+    } else if (last.since > began) {
+        if (subject->read_setting(subject->context, subject->profile, began, &first, err) < 0)
+            return -1;
+        note_changes(receipt, &first, &last);
+    }
+    json_t *controls =
+        last.controls ? json_deep_copy(last.controls) : controls_describe(subject->profile);
+    controls_add_limits(controls, &subject->limits);
+    json_object_set_new(receipt, "controls", controls);
+    json_object_set(receipt, "environment", last.inventory ? last.inventory : json_null());
+    return 0;
 }
 
 struct listing {
@@ -110,49 +119,72 @@ static bool list_file(void *context, const char *path, const struct stat *status
     const struct receipt_subject *subject = listing->subject;
     if (!S_ISREG(status->st_mode) || is_left_out(subject, path))
         return true;
-    if (json_object_size(listing->files) == MAX_FILES) {
+    AUTO_JSON json_t *name = tree_text(bytes_of(path)); /* two that are not UTF-8 can look alike */
+    if (json_object_size(listing->files) == MAX_FILES ||
+        json_object_get(listing->files, json_string_value(name))) {
         listing->cut++;
-        return true;
+        return !is_abandoned(subject);
     }
     struct error unreadable;
     struct digest digest;
     bool fits = (uint64_t)status->st_size <= listing->bytes_left;
     AUTO_CLOSE int fd = fits ? workspace_open(subject->workspace, path, O_RDONLY, &unreadable) : -1;
-    bool known = fd >= 0 && digest_of_file(fd, &digest) == 0;
+    bool known = fd >= 0 && digest_of_file_unless(fd, subject->abandoned, &digest) == 0;
     listing->bytes_left -= fits ? (uint64_t)status->st_size : 0;
     double changed = (double)status->st_ctim.tv_sec + (double)status->st_ctim.tv_nsec / 1e9;
     bool written = json_object_get(listing->written, path) ||
                    (subject->started > 0 && changed >= subject->started);
-    AUTO_JSON json_t *name = tree_text(bytes_of(path));
     json_object_set_new(listing->files, json_string_value(name),
                         json_pack("{sI ss? sb}", "size", (json_int_t)status->st_size, "digest",
                                   known ? digest.text : NULL, "written", written));
-    return true;
+    return !is_abandoned(subject);
+}
+
+static int add_files(json_t *receipt, const struct receipt_subject *subject, const json_t *written,
+                     struct error *err)
+{
+    struct listing listing = {subject, written, json_object(), MAX_FILE_BYTES};
+    json_object_set_new(receipt, "files", listing.files);
+    if (subject->workspace >= 0 && workspace_walk(subject->workspace, list_file, &listing, err) < 0)
+        return -1;
+    json_object_set_new(receipt, "files_cut", json_integer(listing.cut));
+    return 0;
+}
+
+static json_t *receipt_new(const struct receipt_subject *subject)
+{
+    const struct profile *profile = subject->profile;
+    json_t *receipt = json_pack("{ss ss}", "kernelhost", KERNELHOST_VERSION, "issued",
+                                timestamp_of(clock_wall()).text);
+    set_text(receipt, "tenant", subject->tenant);
+    set_text(receipt, "session", subject->session);
+    set_text(receipt, "profile", profile->name);
+    set_text(receipt, "workspace", subject->workspace_path);
+    set_text(receipt, "subfolder", profile->subfolder);
+    if (profile->locale.count) {
+        json_t *locale = json_array();
+        for (size_t i = 0; i < profile->locale.count; i++)
+            json_array_append_new(locale, tree_text(bytes_of(profile->locale.items[i])));
+        json_object_set_new(receipt, "locale", locale);
+    }
+    return receipt;
 }
 
 int receipt_write(const struct signing_key *signing_key, const struct receipt_subject *subject,
                   struct buffer *out, struct error *err)
 {
-    AUTO_JSON json_t *receipt = json_pack("{ss ss}", "kernelhost", KERNELHOST_VERSION, "issued",
-                                          timestamp_of(clock_wall()).text);
-    set_text(receipt, "tenant", subject->tenant);
-    set_text(receipt, "session", subject->session);
-    set_text(receipt, "profile", subject->profile->name);
-    set_text(receipt, "workspace", subject->workspace_path);
-    json_object_set_new(receipt, "controls", describe_controls(subject->profile));
-    json_object_set_new(receipt, "datasets", json_deep_copy(subject->datasets));
-
-    AUTO_JSON json_t *history = history_read(subject->journal, err);
+    AUTO_JSON json_t *receipt = receipt_new(subject);
+    AUTO_JSON json_t *history = steps_read(subject->journal, subject->abandoned, err);
     if (!history)
         return -1;
-    json_object_update_missing(receipt, history);
-    json_object_del(receipt, "written");
-    struct listing listing = {subject, json_object_get(history, "written"), json_object(),
-                              MAX_FILE_BYTES};
-    json_object_set_new(receipt, "files", listing.files);
-    if (subject->workspace >= 0 && workspace_walk(subject->workspace, list_file, &listing, err) < 0)
+    json_object_update_missing(receipt, json_object_get(history, "stated"));
+    double began = json_number_value(json_object_get(history, "began"));
+    double ended = json_number_value(json_object_get(history, "ended"));
+    if (add_setting(receipt, subject, began, ended, err) < 0 ||
+        add_datasets(receipt, subject, signing_key_cache(signing_key), began, err) < 0 ||
+        add_files(receipt, subject, json_object_get(history, "written"), err) < 0)
         return -1;
-    json_object_set_new(receipt, "files_cut", json_integer(listing.cut));
-    json_object_set_new(receipt, "environment", json_deep_copy(subject->inventory));
+    if (is_abandoned(subject))
+        return error_set(err, "nobody waits for the receipt");
     return receipt_sign(signing_key, receipt, out, err);
 }

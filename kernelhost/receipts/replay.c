@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "base/json_view.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "kernelhost/receipts/steps.h"
 #include "kernelhost/session/blocking_client.h"
@@ -82,7 +83,10 @@ static int send_steps(void *context, UNUSED struct buffer *answer, struct error 
         const char *action = tree_string(step, "step", "");
         if (step_ran(step) && replay_cell(client, step, err) < 0)
             return -1;
-        if (!same(action, "cell") && ask(client, action, tree_string(step, "name", NULL), err) < 0)
+        if (same(action, "command"))
+            log_warning(NULL, "step %zu was a command, which a rerun leaves out", index + 1);
+        else if (!same(action, "cell") &&
+                 ask(client, action, tree_string(step, "name", NULL), err) < 0)
             return -1;
     }
     return 0;
@@ -122,7 +126,8 @@ int replay_compare(const json_t *before, const json_t *now, struct error *err)
                    *is = tree_string(new, "status", "not run");
         if (!same(was, is))
             error_set(err, "its status was %s and is %s", was, is);
-        else if (!same(tree_string(old, "outputs", ""), tree_string(new, "outputs", "")))
+        else if (!json_is_null(json_object_get(old, "outputs")) &&
+                 !same(tree_string(old, "outputs", ""), tree_string(new, "outputs", "")))
             error_set(err, "its outputs have changed");
         else
             continue;

@@ -19,10 +19,15 @@
 
 static int load_profile(const struct rerun *rerun, struct profile *profile, struct error *err)
 {
-    /* The receipt already says which cells were let through, and a rerun compares packages itself.
+    /*
+     * The receipt already says which cells were let through. A rerun compares packages itself, and
+     * writes nowhere that lasts.
      */
     static const char *const UNUSED_CONTROLS[] = {
-        "policy", "deny-import", "max-failures", "export", "pin", "idle-timeout", "lifetime"};
+        "policy",       "deny-import", "max-failures", "export",        "pin",
+        "idle-timeout", "lifetime",    "home",         "tenant-folder", "prepare"};
+    if (!json_is_object(json_object_get(rerun->receipt, "environment")))
+        return error_set(err, "the receipt names no packages, so it cannot be rerun");
     options_set_defaults(profile, USE_PERSONAL);
     if (options_apply(profile, USE_PERSONAL, rerun->overrides, NULL, err) < 0)
         return -1;
@@ -44,9 +49,17 @@ static int load_profile(const struct rerun *rerun, struct profile *profile, stru
         if (!profile_dataset(profile, name))
             json_object_set(datasets, name, json_object_get(dataset, "path"));
     }
-    return options_apply(profile, USE_PERSONAL, options, NULL, err) < 0
-               ? error_as(err, ERROR_FAILED)
-               : 0;
+    if (options_apply(profile, USE_PERSONAL, options, NULL, err) < 0)
+        return error_as(err, ERROR_FAILED);
+
+    const char *subfolder = tree_string(rerun->receipt, "subfolder", NULL);
+    profile->subfolder = subfolder ? xstrdup(subfolder) : NULL;
+    strings_free(&profile->locale);
+    json_t *variable;
+    json_array_foreach (json_object_get(rerun->receipt, "locale"), index, variable)
+        if (json_is_string(variable))
+            strings_add(&profile->locale, json_string_value(variable));
+    return 0;
 }
 
 static int compare_packages(const json_t *receipt, const struct resolved_profile *resolved,
@@ -69,10 +82,12 @@ static int compare_datasets(const json_t *receipt, const struct profile *profile
     json_t *recorded;
     json_array_foreach (json_object_get(receipt, "datasets"), index, recorded) {
         const struct dataset *dataset = profile_dataset(profile, tree_string(recorded, "name", ""));
-        struct digest digest;
-        if (dataset_digest(dataset->path, -1, &digest, err) < 0)
+        struct dataset_state now;
+        if (!tree_string(recorded, "digest", NULL))
+            continue;
+        if (dataset_examine(dataset->path, -1, NULL, &now, err) < 0)
             return -1;
-        if (!same(digest.text, tree_string(recorded, "digest", "")))
+        if (!same(now.digest.text, tree_string(recorded, "digest", "")))
             return error_set(err, "dataset \"%s\" differs: %s has changed", dataset->name,
                              dataset->path);
     }
@@ -139,8 +154,10 @@ static int compare_cells(const json_t *receipt, const struct resolved_profile *r
     int replayed = replay_steps(session.socket, steps, err);
     close_fd(&session.socket);
     session_wait(&session);
-    AUTO_JSON json_t *history = replayed == 0 ? history_read(journal, err) : NULL;
-    return history ? replay_compare(steps, json_object_get(history, "steps"), err) : -1;
+    AUTO_JSON json_t *history = replayed == 0 ? steps_read(journal, NULL, err) : NULL;
+    return history ? replay_compare(
+                         steps, json_object_get(json_object_get(history, "stated"), "steps"), err)
+                   : -1;
 }
 
 /* The workspace is a folder within, so that a cell cannot open it up to other users. */
@@ -148,8 +165,9 @@ static int rerun_beneath(const struct rerun *rerun, const struct resolved_profil
                          const char *parent, struct error *err)
 {
     AUTO_FREE char *workspace = xasprintf("%s/workspace", parent);
-    if (file_make_folders(AT_FDCWD, workspace, 0700, err) < 0 ||
-        copy_inputs(rerun, workspace, err) < 0)
+    const char *subfolder = resolved->profile->subfolder;
+    AUTO_FREE char *start = xasprintf("%s/%s", workspace, subfolder ? subfolder : ".");
+    if (file_make_folders(AT_FDCWD, start, 0700, err) < 0 || copy_inputs(rerun, workspace, err) < 0)
         return -1;
     return compare_cells(rerun->receipt, resolved, workspace, err);
 }

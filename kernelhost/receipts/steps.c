@@ -1,5 +1,9 @@
 #include "kernelhost/receipts/steps.h"
 
+#include <sys/stat.h>
+#include <time.h>
+
+#include "base/clock.h"
 #include "base/digest.h"
 #include "base/json_view.h"
 #include "kernelhost/receipts/signing_key.h"
@@ -7,6 +11,8 @@
 #include "sandbox/unprivileged.h"
 
 #define MAX_PARSED (64 * KIB)
+#define MAX_OPEN_CELLS 1024 /* more than a session runs or queues at once */
+#define MAX_WRITTEN 100000
 #define MAX_HOSTS 4096 /* past this, refusals are counted together */
 
 /*
@@ -25,17 +31,40 @@ struct open_cell {
     char *id;
     json_t *step; /* borrowed */
     struct hasher lanes[LANE_COUNT];
+    bool lacks_outputs;
 };
 
 struct history {
+    int journal;
+    const atomic_bool *abandoned;
     json_t *record, *written;
     json_t *steps, *hosts; /* hosts by "HOST PORT ALLOWED" */
     struct open_cell *cells;
     size_t cell_count;
     size_t code_size;
-    bool started;
+    bool started, has_gap;
+    double kernel_started, began, ended;
     double wall_ms, cpu_ms, peak_memory;
 };
+
+void steps_add_gap(json_t *receipt, const char *format, ...)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vprintf(&text, format, arguments);
+    va_end(arguments);
+    AUTO_JSON json_t *reason = tree_text(buffer_view(&text));
+    json_object_set_new(receipt, "complete", json_false());
+    if (!json_object_get(receipt, "gaps"))
+        json_object_set_new(receipt, "gaps", json_array());
+    json_t *gaps = json_object_get(receipt, "gaps"), *said;
+    size_t index;
+    json_array_foreach (gaps, index, said)
+        if (json_equal(said, reason))
+            return;
+    json_array_append(gaps, reason);
+}
 
 static json_t *text_of(struct bytes value)
 {
@@ -62,9 +91,17 @@ static void close_cell(struct history *history, struct open_cell *cell)
     struct hasher all = {0};
     for (size_t i = 0; i < LANE_COUNT; i++)
         hasher_add(&all, bytes_of(hasher_finish(&cell->lanes[i]).text));
-    json_object_set_new(cell->step, "outputs", json_string(hasher_finish(&all).text));
+    json_object_set_new(cell->step, "outputs",
+                        cell->lacks_outputs ? json_null() : json_string(hasher_finish(&all).text));
     free(cell->id);
     *cell = history->cells[--history->cell_count];
+}
+
+static void give_up_on(struct history *history, struct open_cell *cell)
+{
+    steps_add_gap(history->record, "the end of a cell is not on record");
+    cell->lacks_outputs = true;
+    close_cell(history, cell);
 }
 
 static void keep(struct history *history, json_t *step, const char *key, struct bytes value)
@@ -92,6 +129,8 @@ static void on_request(struct history *history, const struct message *request)
         json_object_set_new(step, "timeout_ms", json_integer(timeout_ms));
     json_array_append_new(history->steps, step);
     history->code_size += code.size + KIB;
+    if (history->cell_count == MAX_OPEN_CELLS)
+        give_up_on(history, history->cells);
     *APPEND(history->cells, history->cell_count) = (struct open_cell){bytes_dup(request->id), step};
 }
 
@@ -113,6 +152,27 @@ static void on_rich(struct history *history, const struct message *output)
         hasher_add_field(&cell->lanes[LANE_RICH], message_field(output, FIELDS[i]));
 }
 
+static double date_of(const struct message *message)
+{
+    AUTO_FREE char *date = scan_dup(scan_get(message->parts[PART_HEADER], "date"));
+    struct tm parts = {0};
+    const char *fraction = date ? strptime(date, "%Y-%m-%dT%H:%M:%S", &parts) : NULL;
+    return fraction ? (double)timegm(&parts) + (*fraction == '.' ? strtod(fraction, NULL) : 0) : 0;
+}
+
+/* A reply's date is the jail's word. Where a journal is too old to have ours, the span is widened.
+ */
+static void note_time(struct history *history, const struct message *reply, double wall_ms)
+{
+    double ended = scan_number(message_extra(reply, "ended"), 0);
+    double began = ended ? ended - wall_ms / 1000 : history->kernel_started;
+    struct stat status;
+    if (!ended && fstat(history->journal, &status) == 0)
+        ended = (double)status.st_mtim.tv_sec + (double)status.st_mtim.tv_nsec / 1e9;
+    history->began = MIN(history->began, (double)whole(began * 1e6) / 1e6);
+    history->ended = MAX(history->ended, (double)whole(ended * 1e6) / 1e6);
+}
+
 static void on_reply(struct history *history, const struct message *reply)
 {
     struct open_cell *cell = cell_of(history, reply);
@@ -120,38 +180,64 @@ static void on_reply(struct history *history, const struct message *reply)
         return;
     json_object_set_new(cell->step, "status", text_of(message_extra(reply, "status")));
     json_object_set_new(cell->step, "state", text_of(message_extra(reply, "state")));
+    if (message_extra(reply, "unrecorded").data) {
+        steps_add_gap(history->record, "the journal could not take all of a cell's outputs");
+        cell->lacks_outputs = true;
+    }
     close_cell(history, cell);
     struct bytes usage = message_extra(reply, "usage");
+    note_time(history, reply, scan_number(scan_get(usage, "wall_ms"), 0));
     history->wall_ms += scan_number(scan_get(usage, "wall_ms"), 0);
     history->cpu_ms += scan_number(scan_get(usage, "cpu_ms"), 0);
     history->peak_memory =
         MAX(history->peak_memory, scan_number(scan_get(usage, "peak_memory"), 0));
     for (struct bytes rest = message_extra(reply, "files"), file; scan_next_item(&rest, &file);) {
         AUTO_FREE char *path = scan_dup(scan_get(file, "path"));
-        if (path)
+        if (path && json_object_size(history->written) < MAX_WRITTEN)
             json_object_set_new(history->written, path, json_true());
     }
+}
+
+static void add_step(struct history *history, const struct message *source, json_t *step)
+{
+    json_array_append_new(history->steps, step);
+    history->code_size += source->parts[PART_CONTENT].size + KIB;
+}
+
+static void on_command(struct history *history, const struct message *request)
+{
+    json_t *step = json_pack("{ss}", "step", "command");
+    keep(history, step, "argv", message_field(request, "argv"));
+    add_step(history, request, step);
+}
+
+static void on_gap(struct history *history, const struct message *notice)
+{
+    steps_add_gap(history->record,
+                  scan_equals(message_field(notice, "reason"), "trimmed")
+                      ? "old records were dropped to keep the journal within its bound"
+                      : "records were lost, to a full disk or to damage");
+    history->has_gap = true;
+    for (size_t i = 0; i < history->cell_count; i++)
+        history->cells[i].lacks_outputs = true;
 }
 
 static void on_checkpoint(struct history *history, const struct message *reply)
 {
     if (scan_equals(message_field(reply, "status"), "ok"))
-        json_array_append_new(
-            history->steps,
-            json_pack("{ss so}", "step",
-                      message_is(reply, "rollback_reply") ? "rollback" : "checkpoint", "name",
-                      text_of(message_field(reply, "name"))));
+        add_step(history, reply,
+                 json_pack("{ss so}", "step",
+                           message_is(reply, "rollback_reply") ? "rollback" : "checkpoint", "name",
+                           text_of(message_field(reply, "name"))));
 }
 
 static void on_start(struct history *history, const struct message *notice)
 {
-    struct error absent;
-    json_t *best_effort = tree_parse(message_field(notice, "best_effort"), &absent);
-    if (best_effort)
-        json_object_set_new(history->record, "best_effort", best_effort);
+    keep(history, history->record, "best_effort", message_field(notice, "best_effort"));
     if (history->started)
-        json_array_append_new(history->steps, json_pack("{ss}", "step", "restart"));
+        add_step(history, notice, json_pack("{ss}", "step", "restart"));
     history->started = true;
+    history->kernel_started = date_of(notice);
 }
 
 static void on_egress(struct history *history, const struct message *notice)
@@ -185,26 +271,34 @@ static bool visit(void *context, struct message *message, uint64_t offset)
         {CHANNEL_SHELL, "rollback_reply", on_checkpoint},
         {CHANNEL_HOST, "kernel_started", on_start},
         {CHANNEL_HOST, "egress", on_egress},
+        {CHANNEL_HOST, "guest_command", on_command},
+        {CHANNEL_HOST, "journal_gap", on_gap},
     };
     struct history *history = context;
-    if (offset >= JOURNAL_MAX_OUTPUTS || message_extra(message, "unrecorded").data)
-        json_object_set_new(history->record, "complete", json_false());
+    if (offset >= JOURNAL_MAX_OUTPUTS && !history->has_gap)
+        steps_add_gap(history->record, "the journal was full, so outputs and hosts were left out");
     /* The channel counts: a jail can put any type on iopub. */
     for (size_t i = 0; i < COUNT_OF(HANDLERS); i++)
         if (message->channel == HANDLERS[i].channel && message_is(message, HANDLERS[i].type))
             HANDLERS[i].handle(history, message);
-    return history->code_size <= RECEIPT_MAX_SIZE / 2;
+    return history->code_size <= RECEIPT_MAX_SIZE / 2 &&
+           !(history->abandoned && *history->abandoned);
 }
 
-static int read_journal(void *journal, struct buffer *answer, struct error *err)
+/* Takes a history that has only its first two members. */
+static int read_journal(void *context, struct buffer *answer, struct error *err)
 {
-    AUTO_JSON json_t *record = json_pack("{s{} sb}", "written", "complete", true);
-    AUTO_JSON json_t *hosts = json_object();
-    struct history history = {record, json_object_get(record, "written"), json_array(), hosts};
-    json_object_set_new(record, "steps", history.steps);
-    int result = journal_read(*(int *)journal, 0, visit, &history, err);
+    struct history history = *(struct history *)context;
+    AUTO_JSON json_t *record = history.record = json_pack("{s[] sb}", "steps", "complete", true);
+    AUTO_JSON json_t *hosts = history.hosts = json_object();
+    AUTO_JSON json_t *written = history.written = json_object();
+    history.steps = json_object_get(record, "steps");
+    history.began = clock_wall();
+    int result = journal_read(history.journal, 0, visit, &history, err);
+    if (history.cell_count || !history.ended)
+        history.ended = clock_wall();
     while (history.cell_count)
-        close_cell(&history, history.cells);
+        give_up_on(&history, history.cells);
     free(history.cells);
     if (history.code_size > RECEIPT_MAX_SIZE / 2)
         result = error_set(err, "this session has run more code than a receipt can hold");
@@ -218,14 +312,17 @@ static int read_journal(void *journal, struct buffer *answer, struct error *err)
                         json_pack("{sI sI sI}", "wall_ms", whole(history.wall_ms), "cpu_ms",
                                   whole(history.cpu_ms), "peak_memory",
                                   whole(history.peak_memory)));
-    tree_dump(answer, record);
+    AUTO_JSON json_t *all = json_pack("{sO sO sf sf}", "stated", record, "written", written,
+                                      "began", history.began, "ended", history.ended);
+    tree_dump(answer, all);
     return result;
 }
 
-json_t *history_read(int journal, struct error *err)
+json_t *steps_read(int journal, const atomic_bool *abandoned, struct error *err)
 {
+    struct history history = {journal, abandoned};
     const struct unprivileged_task task = {
-        read_journal, &journal, privilege_account(), {{journal}, 1}};
+        read_journal, &history, privilege_account(), {{journal}, 1}};
     AUTO_BUFFER struct buffer answer = {0};
     if (unprivileged_call(&task, RECEIPT_MAX_SIZE, &answer, err) < 0)
         return NULL;

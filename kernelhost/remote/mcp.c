@@ -40,7 +40,7 @@ static void on_response(void *context, const struct response *response, const st
     struct forwarded_call *call = context;
     struct stdio *stdio = call->proxy->stdio;
     struct error unreadable;
-    json_t *answer = tree_parse(response->body, &unreadable);
+    json_t *answer = rpc_parse(response->body, &unreadable);
     if (response->status != 202 && !json_equal(json_object_get(answer, "id"), call->id)) {
         json_decref(TAKE(answer));
         if (call->id)
@@ -97,7 +97,7 @@ static void on_message(void *owner, json_t *message)
         if (same(method, "tools/call"))
             add_header(&headers, "Mcp-Name", tree_string(params, "name", "?"));
     }
-    tree_dump(&body, message);
+    rpc_dump(&body, message);
 
     struct forwarded_call *call = xmalloc(sizeof *call);
     *call =

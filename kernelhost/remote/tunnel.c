@@ -7,12 +7,13 @@
 struct flow {
     char space[64 * KIB];
     struct bytes unsent;
+    struct event *waiting;
 };
 
 struct tunnel {
     CURL *handle;
-    int local;
-    struct event *events[2];
+    struct event_base *loop;
+    int local, remote;
     struct flow up, down;
     void (*closed)(void *owner);
     void *owner;
@@ -34,7 +35,9 @@ static ssize_t use_remote(struct tunnel *tunnel, bool sends, char *data, size_t 
     return code == CURLE_AGAIN ? 0 : code == CURLE_OK && moved ? (ssize_t)moved : -1;
 }
 
-/* Moves bytes until one side would block. False at the end. */
+static void on_ready(int fd, short what, void *argument);
+
+/* Moves bytes until one side would block, and waits for that side. False at the end. */
 static bool pump(struct tunnel *tunnel, struct flow *flow)
 {
     for (;;) {
@@ -42,8 +45,14 @@ static bool pump(struct tunnel *tunnel, struct flow *flow)
         ssize_t moved = (remote ? use_remote : use_local)(
             tunnel, sends, sends ? (char *)flow->unsent.data : flow->space,
             sends ? flow->unsent.size : sizeof flow->space);
-        if (moved <= 0)
-            return moved == 0;
+        if (moved < 0)
+            return false;
+        if (moved == 0) {
+            event_del(flow->waiting);
+            event_assign(flow->waiting, tunnel->loop, remote ? tunnel->remote : tunnel->local,
+                         sends ? EV_WRITE : EV_READ, on_ready, tunnel);
+            return event_add(flow->waiting, NULL) == 0;
+        }
         flow->unsent = sends ? bytes_after(flow->unsent, (size_t)moved)
                              : (struct bytes){flow->space, (size_t)moved};
     }
@@ -63,15 +72,12 @@ struct tunnel *tunnel_new(struct event_base *loop, CURL *handle, int *socket,
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
         return NULL;
     struct tunnel *tunnel = xmalloc(sizeof *tunnel);
-    *tunnel = (struct tunnel){handle, pair[0], .closed = closed, .owner = owner};
+    *tunnel = (struct tunnel){handle, loop, pair[0], .closed = closed, .owner = owner};
     *socket = pair[1];
-    int fds[] = {pair[0], -1};
-    CURL_CALL(easy_getinfo)(handle, CURLINFO_ACTIVESOCKET, &fds[1]);
-    for (size_t i = 0; i < COUNT_OF(fds); i++) {
-        tunnel->events[i] =
-            event_new(loop, fds[i], EV_READ | EV_WRITE | EV_ET | EV_PERSIST, on_ready, tunnel);
-        event_add(tunnel->events[i], NULL);
-    }
+    CURL_CALL(easy_getinfo)(handle, CURLINFO_ACTIVESOCKET, &tunnel->remote);
+    tunnel->up.waiting = event_new(loop, tunnel->local, EV_READ, on_ready, tunnel);
+    tunnel->down.waiting = event_new(loop, tunnel->remote, EV_READ, on_ready, tunnel);
+    event_add(tunnel->up.waiting, NULL); /* the client speaks first */
     return tunnel;
 }
 
@@ -80,7 +86,7 @@ void tunnel_free(struct tunnel **variable)
     AUTO_FREE struct tunnel *tunnel = TAKE(*variable);
     if (!tunnel)
         return;
-    for (size_t i = 0; i < COUNT_OF(tunnel->events); i++)
-        event_free(tunnel->events[i]);
+    event_free(tunnel->up.waiting);
+    event_free(tunnel->down.waiting);
     close(tunnel->local);
 }

@@ -11,7 +11,7 @@ struct run_receipt *run_receipt_begin(const char *path, const struct resolved_pr
                                       const char *workspace, struct error *err);
 void run_receipt_free(struct run_receipt **receipt);
 
-/* For session_setup. It is 0, for none, without an attestation. */
+/* For session_setup. It is 0, for none, without a receipt. */
 int run_receipt_journal(const struct run_receipt *receipt);
 
 /* Once the session has ended. */

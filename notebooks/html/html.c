@@ -31,7 +31,7 @@ static bool is_raw_html(const struct cell *cell)
                                       scan_equals(cell_get(cell, "format"), "text/html"));
 }
 
-void html_cell_in(struct buffer *out, const struct cell *cell, struct html_view *view)
+void html_cell(struct buffer *out, const struct cell *cell, struct html_view *view)
 {
     struct bytes attachments = scan_get(buffer_view(&cell->others), "attachments");
     size_t start = out->size;
@@ -49,12 +49,6 @@ void html_cell_in(struct buffer *out, const struct cell *cell, struct html_view 
         buffer_truncate(out, start);
     else
         buffer_add_text(out, "</section>\n");
-}
-
-void html_cell(struct buffer *out, const struct cell *cell, const char *language,
-               enum html_trust trust)
-{
-    html_cell_in(out, cell, &(struct html_view){language, trust});
 }
 
 void html_page_begin(struct buffer *out, const char *title, struct bytes style,

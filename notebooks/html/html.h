@@ -59,11 +59,9 @@ void html_markdown(struct buffer *out, struct bytes text, struct bytes attachmen
 void html_outputs(struct buffer *out, const struct outputs *outputs, struct html_view *view);
 
 /* A <section class="cell">, with source and outputs. Tags hide nothing here. */
-void html_cell_in(struct buffer *out, const struct cell *cell, struct html_view *view);
+void html_cell(struct buffer *out, const struct cell *cell, struct html_view *view);
 
-/* The same, with no linked images. */
-void html_cell(struct buffer *out, const struct cell *cell, const char *language,
-               enum html_trust trust);
+#define html_cell_in html_cell /* on its way out */
 
 /*
  * Everything up to and from the content of <main>. `style` is CSS to follow

@@ -37,7 +37,7 @@ static void add_cell(struct buffer *out, const struct cell *cell, struct html_vi
     if (is_removed(cell, "cell") || (blank && !shown.outputs.count))
         return;
     view->hide_code |= no_input;
-    html_cell_in(out, &shown, view);
+    html_cell(out, &shown, view);
     view->hide_code = hide_code;
 }
 

@@ -72,7 +72,7 @@ static void write_and_render(const struct notebook *notebook)
     AUTO_JSON json_t *widgets = widget_index(notebook);
     struct html_view view = {language, HTML_UNTRUSTED, .widgets = widgets};
     for (size_t i = 0; i < notebook->count; i++)
-        html_cell_in(&html, notebook->cells[i], &view);
+        html_cell(&html, notebook->cells[i], &view);
     require_inert(&html);
     report_write(&html, notebook, &(struct report){"title", .view.trust = HTML_TRUSTED});
 }

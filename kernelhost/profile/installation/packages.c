@@ -1,12 +1,12 @@
 #include "kernelhost/profile/installation/packages.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <unistd.h>
 
 #include "base/digest.h"
 #include "base/file.h"
 #include "base/version.h"
-#include "kernelhost/profile/user_folders.h"
 
 #define HEAD_SIZE (8 * KIB) /* a record's name and version come near its start */
 
@@ -96,20 +96,22 @@ static json_t *list_packages(const struct installation *installation, struct has
 json_t *inventory_of(const struct installation *installation, struct error *err)
 {
     const char *program = installation->program;
-    AUTO_FREE char *real = place_resolve(program);
-    AUTO_CLOSE int fd = open(real, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd = open(program, O_RDONLY | O_CLOEXEC);
     struct digest interpreter;
     if (fd < 0 || digest_of_file(fd, &interpreter) < 0) {
-        error_system(err, "cannot read %s", real);
+        error_system(err, "cannot read %s", program);
         return NULL;
     }
+    char real[PATH_MAX] = "";
+    AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", fd);
+    const char *name = path_name(readlink(link, real, sizeof real - 1) > 0 ? real : program);
     struct hasher hasher = {0};
     hasher_add_field(&hasher, bytes_of(interpreter.text));
     json_t *packages = list_packages(installation, &hasher);
     return json_pack("{si ss s{so so ss} so}", "version", INVENTORY_VERSION, "digest",
-                     hasher_finish(&hasher).text, "interpreter", "name",
-                     tree_text(bytes_of(path_name(real))), "path", tree_text(bytes_of(program)),
-                     "digest", interpreter.text, "packages", packages);
+                     hasher_finish(&hasher).text, "interpreter", "name", tree_text(bytes_of(name)),
+                     "path", tree_text(bytes_of(program)), "digest", interpreter.text, "packages",
+                     packages);
 }
 
 static const char *version_in(const json_t *inventory, const json_t *wanted)

@@ -16,8 +16,6 @@
 
 /* Reads the installation, so call it before privilege_drop. The caller owns the result. */
 json_t *inventory_of(const struct installation *installation, struct error *err);
-#define inventory_take(resolved, err)                                                              \
-    inventory_of(&(resolved)->installation, err) /* on its way out */
 
 /* Appends a phrase for each difference, as "numpy was 2.0.0 and is 2.1.0". */
 void inventory_compare(const json_t *before, const json_t *now, struct strings *changes);

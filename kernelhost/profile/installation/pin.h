@@ -5,8 +5,6 @@
 
 /* Fails, naming what changed, if the installation has drifted from `pin`. NULL is no pin. */
 int pin_enforce(const char *pin, const struct installation *installation, struct error *err);
-#define pin_check(resolved, err)                                                                   \
-    pin_enforce((resolved)->profile->pin, &(resolved)->installation, err) /* on its way out */
 
 /* Keeps an inventory in the user's cache, so that a bare digest can later be explained. */
 void pin_remember(const json_t *inventory);

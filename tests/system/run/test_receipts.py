@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import random
 import subprocess
 
 from support import notebook
@@ -33,6 +34,7 @@ def test_a_seed_decides_random_numpy_and_set_order_alike_for_both_engines(me):
         for options in ([7], [7, "--kernel", "python3"], [8])
     )
     assert engine == bridge
+    assert float(engine[0]) == random.Random(7).random()
     assert all(a != b for a, b in zip(engine, other))
 
 

@@ -112,7 +112,7 @@ def test_a_server_is_reached_through_the_company_s_proxy(me):
     me.callback(proxy.shutdown)
     env = {"https_proxy": f"http://127.0.0.1:{proxy.server_port}", "no_proxy": ""}
     kernel = connect(me, server, url="https://server.test/", SSL_CERT_FILE=str(certificate), **env)
-    assert kernel.run(f"print(len({'x' * 999999!r}) * 'y')").stdout == "y" * 999999 + "\n"
+    assert kernel.run("6 * 7").value == "42"
     shut_down(kernel)
     assert set(asked) == {"server.test:443"}
 

@@ -1,25 +1,15 @@
-/* A session's journal retold as a notebook. That can be long, so it is done on a worker. */
-
-#include "base/file.h"
+/* A session's journal retold as a notebook. */
 #include "base/json_view.h"
-#include "kernelhost/gateway/dialects/session_api/api.h"
-#include "kernelhost/gateway/thread_pool.h"
-#include "kernelhost/privileged/launcher.h"
+#include "kernelhost/gateway/dialects/session_api/export.h"
 #include "kernelhost/session/journal.h"
-#include "kernelhost/state/audit.h"
 #include "notebooks/collector.h"
 
 #define MAX_OUTPUTS (128 * MIB)
 #define MAX_SOURCES (64 * MIB)
 
 struct notebook_export {
-    struct request *request;
+    struct export job;
     const struct resolved_profile *resolved; /* or NULL */
-    int journal;                             /* -1 if nothing ever ran */
-    struct buffer document;
-    bool failed;
-    struct error err;
-
     struct notebook *notebook;
     struct collector *collector;
     struct message *running; /* the execute_request of the last cell */
@@ -63,8 +53,13 @@ static bool retell(void *context, struct message *message, UNUSED uint64_t offse
         add_remark(export, "The rest is left out: it is too much for one notebook", NO_BYTES);
         return false;
     }
-    if (message_is(message, "execute_request")) {
+    if (message->channel == CHANNEL_IOPUB) { /* where a jail can put any type */
+        if (export->running && bytes_equal(message->parent_id, export->running->id))
+            collector_add(export->collector, message);
+    } else if (message_is(message, "execute_request")) {
         begin_cell(export, message);
+    } else if (message_is(message, "journal_gap")) {
+        add_remark(export, "Some of the record is missing here", NO_BYTES);
     } else if (message_is(message, "kernel_started")) {
         if (export->notebook->count)
             add_remark(export, "A new kernel started here, without the variables above", NO_BYTES);
@@ -75,7 +70,7 @@ static bool retell(void *context, struct message *message, UNUSED uint64_t offse
     } else if (export->running && bytes_equal(message->parent_id, export->running->id)) {
         collector_add(export->collector, message);
     }
-    return true;
+    return !*export->job.abandoned;
 }
 
 static void name_kernel(struct notebook *notebook, const struct resolved_profile *resolved)
@@ -92,30 +87,20 @@ static void name_kernel(struct notebook *notebook, const struct resolved_profile
     notebook_set(notebook, "language_info", buffer_view(&text));
 }
 
-static void write_notebook(void *job)
+static int write_notebook(struct export *job, struct error *err)
 {
-    struct notebook_export *export = job;
+    struct notebook_export *export = (struct notebook_export *)job;
     AUTO_NOTEBOOK struct notebook *notebook = export->notebook = notebook_new();
     AUTO_COLLECTOR struct collector *collector = export->collector =
         collector_new(notebook, MAX_OUTPUTS);
     if (export->resolved)
         name_kernel(notebook, export->resolved);
-    export->failed =
-        export->journal >= 0 && journal_read(export->journal, 0, retell, export, &export->err) < 0;
+    int result = job->journal < 0 ? 0 : journal_read(job->journal, 0, retell, export, err);
     message_release(&export->running);
     collector_finish(collector);
-    notebook_write(&export->document, notebook);
-}
-
-static void on_written(void *job)
-{
-    AUTO_FREE struct notebook_export *export = job;
-    if (export->failed)
-        request_fail(export->request, &export->err);
-    else
-        request_reply(export->request, 200, "application/json", buffer_view(&export->document));
-    close_fd(&export->journal);
-    buffer_free(&export->document);
+    if (result == 0 && !*job->abandoned)
+        notebook_write(&job->document, notebook);
+    return result;
 }
 
 void api_get_notebook(struct request *request)
@@ -123,14 +108,7 @@ void api_get_notebook(struct request *request)
     struct gateway_session *session = api_find(request);
     if (!session)
         return;
-    struct error err;
-    int journal = session_open_file(session, SESSION_JOURNAL, O_RDONLY, &err);
-    if (journal < 0 && err.number != ENOENT) {
-        request_fail(request, &err);
-        return;
-    }
     struct notebook_export *export = xmalloc(sizeof *export);
-    *export = (struct notebook_export){request, session->resolved, journal};
-    audit_write(request->gateway->audit, "notebook", request->token, &session->record, NULL);
-    thread_pool_run(request->gateway->workers, write_notebook, on_written, export);
+    *export = (struct notebook_export){{"notebook", write_notebook}, session->resolved};
+    export_start(&export->job, request, session);
 }

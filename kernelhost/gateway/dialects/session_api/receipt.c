@@ -1,62 +1,26 @@
-#include "kernelhost/receipts/receipt.h"
-#include "base/file.h"
-#include "kernelhost/gateway/dialects/session_api/api.h"
-#include "kernelhost/gateway/thread_pool.h"
-#include "kernelhost/privileged/launcher.h"
-#include "kernelhost/state/audit.h"
+/* A session's receipt. It reads every file, so it is one of its tenant's long jobs. */
+#include "kernelhost/gateway/dialects/session_api/export.h"
+#include "kernelhost/receipts/environment_log.h"
 
 struct signing {
-    struct request *request;
-    struct gateway_session *session; /* keeps the names in `subject` alive */
+    struct export export;
     const struct signing_key *signing_key;
-    struct profile profile; /* a shallow copy with the session's own limits */
-    uint64_t datasets;
-    json_t *inventory; /* a copy, since even reading a tree marks it */
     struct receipt_subject subject;
-    struct buffer document;
-    bool failed;
-    struct error err;
 };
 
-static void sign(void *job)
+static int read_setting(void *inventory, UNUSED const struct profile *profile, UNUSED double time,
+                        struct setting *setting, UNUSED struct error *err)
 {
-    struct signing *signing = job;
-    struct error *err = &signing->err;
-    AUTO_JSON json_t *datasets =
-        receipt_datasets(signing->signing_key, &signing->profile, signing->datasets, err);
-    signing->subject.datasets = datasets;
-    signing->failed = !datasets || receipt_write(signing->signing_key, &signing->subject,
-                                                 &signing->document, err) < 0;
+    setting->inventory = json_deep_copy(inventory);
+    return 0;
 }
 
-static void on_signed(void *job)
+static int sign(struct export *export, struct error *err)
 {
-    AUTO_FREE struct signing *signing = job;
-    struct request *request = signing->request;
-    if (signing->failed) {
-        request_fail(request, &signing->err);
-    } else {
-        audit_write(request->gateway->audit, "receipt", request->token, &signing->session->record,
-                    NULL);
-        request_reply(request, 200, "application/json", buffer_view(&signing->document));
-    }
-    close_fd(&signing->subject.journal);
-    close_fd(&signing->subject.workspace);
-    json_decref(signing->inventory);
-    buffer_free(&signing->document);
-    session_release(&signing->session);
-}
-
-static struct profile profile_of(const struct gateway_session *session)
-{
-    const struct limits *limits = &session->record.limits;
-    struct profile profile = *session->resolved->profile;
-    profile.quota = limits->quota;
-    profile.max_output = limits->max_output;
-    profile.timeout = limits->timeout;
-    profile.idle_timeout = limits->idle_timeout;
-    profile.lifetime = limits->lifetime;
-    return profile;
+    struct signing *signing = (struct signing *)export;
+    signing->subject.journal = export->journal;
+    signing->subject.workspace = export->workspace;
+    return receipt_write(signing->signing_key, &signing->subject, &export->document, err);
 }
 
 void api_get_receipt(struct request *request)
@@ -74,25 +38,16 @@ void api_get_receipt(struct request *request)
     }
     struct signing *signing = xmalloc(sizeof *signing);
     *signing = (struct signing){
-        .request = request,
-        .session = session_retain(session),
+        .export = {"receipt", sign, .reads_workspace = true},
         .signing_key = gateway->signing_key,
-        .profile = profile_of(session),
-        .datasets = record_dataset_bits(record, session->resolved->profile),
-        .inventory = json_deep_copy(json_object_get(gateway->inventories, record->profile)),
+        .subject = {.profile = session->resolved->profile,
+                    .limits = record->limits,
+                    .datasets = record_dataset_bits(record, session->resolved->profile),
+                    .read_setting = read_setting,
+                    .context = json_object_get(gateway->inventories, record->profile),
+                    .tenant = record->tenant,
+                    .session = record->name,
+                    .abandoned = request_abandoned(request)},
     };
-    signing->subject = (struct receipt_subject){
-        .profile = &signing->profile,
-        .inventory = signing->inventory,
-        .journal = session_open_file(session, SESSION_JOURNAL, O_RDONLY, &signing->err),
-        .workspace =
-            session_open_file(session, SESSION_WORKSPACE, O_RDONLY | O_DIRECTORY, &signing->err),
-        .tenant = record->tenant,
-        .session = record->name,
-    };
-    signing->failed = signing->subject.journal < 0 || signing->subject.workspace < 0;
-    if (signing->failed)
-        on_signed(signing);
-    else
-        thread_pool_run(gateway->workers, sign, on_signed, signing);
+    export_start(&signing->export, request, session);
 }
