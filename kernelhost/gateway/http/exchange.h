@@ -20,7 +20,7 @@ struct http {
     int listener;
     bool loopback, draining;
     char *url;
-    struct buffer certificate, key;
+    struct tls *tls; /* or NULL */
     struct MHD_Daemon *daemon;
     struct event *readable, *timer;
     uint64_t connections;

@@ -1,11 +1,9 @@
-#include <openssl/crypto.h>
 
-#include "base/file.h"
 #include "base/log.h"
 #include "base/timer.h"
 #include "kernelhost/gateway/http/exchange.h"
+#include "kernelhost/gateway/http/tls.h"
 
-#define MAX_PEM MIB
 #define MAX_HEAD (32 * KIB) /* also each connection's buffer */
 #define STALL_TIMEOUT 120   /* of a body or a reply that does not move */
 
@@ -75,40 +73,28 @@ void http_wake(struct http *http)
         event_active(http->readable, EV_READ, 0);
 }
 
-static int read_keys(struct http *http, struct error *err)
-{
-    const struct settings *settings = http->settings;
-    if (settings->tls_cert &&
-        (file_read(AT_FDCWD, settings->tls_cert, MAX_PEM, &http->certificate, err) < 0 ||
-         file_read(AT_FDCWD, settings->tls_key, MAX_PEM, &http->key, err) < 0))
-        return error_as(err, ERROR_USAGE);
-    return 0;
-}
-
 struct http *http_open(const struct settings *settings, struct error *err)
 {
     struct http *http = xmalloc(sizeof *http);
     *http = (struct http){.settings = settings, .listener = -1};
-    if (read_keys(http, err) < 0 || listener_open(http, err) < 0)
+    if ((settings->tls_cert &&
+         !(http->tls = tls_new(settings->tls_cert, settings->tls_key, err))) ||
+        listener_open(http, err) < 0)
         http_close(&http);
     return http;
 }
 
 static struct MHD_Daemon *start_daemon(struct http *http)
 {
-    const struct settings *settings = http->settings;
-    struct MHD_OptionItem tls[] = {
-        {settings->tls_cert ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0,
-         (void *)buffer_view(&http->certificate).data},
-        {MHD_OPTION_HTTPS_MEM_KEY, 0, (void *)buffer_view(&http->key).data},
-        {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"},
+    unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_ALLOW_UPGRADE |
+                     (http->tls ? MHD_USE_NO_LISTEN_SOCKET : 0);
+    struct MHD_OptionItem listener[] = {
+        {http->tls ? MHD_OPTION_END : MHD_OPTION_LISTEN_SOCKET,
+         http->tls ? -1 : take_fd(&http->listener)},
         {MHD_OPTION_END},
     };
-    unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_ALLOW_UPGRADE |
-                     (settings->tls_cert ? MHD_USE_TLS : 0);
     /* clang-format off */
     return MHD_start_daemon(flags, 0, NULL, NULL, on_request, http,
-        MHD_OPTION_LISTEN_SOCKET, take_fd(&http->listener),
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)INT32_MAX,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)MAX_HEAD,
         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)STALL_TIMEOUT,
@@ -116,27 +102,26 @@ static struct MHD_Daemon *start_daemon(struct http *http)
         MHD_OPTION_NOTIFY_CONNECTION, on_connection, http,
         MHD_OPTION_URI_LOG_CALLBACK, on_request_line, http,
         MHD_OPTION_NOTIFY_COMPLETED, on_completed, http,
-        MHD_OPTION_ARRAY, tls,
+        MHD_OPTION_ARRAY, listener,
         MHD_OPTION_END);
     /* clang-format on */
 }
 
+static void on_tls_client(void *owner, int socket, const struct sockaddr *address, socklen_t size)
+{
+    struct http *http = owner;
+    MHD_add_connection(http->daemon, socket, address, size); /* which closes it if it fails */
+    http_wake(http);
+}
+
 int http_start(struct http *http, const struct http_service *service, struct error *err)
 {
-    const struct settings *settings = http->settings;
     http->service = *service;
     share_init(&http->strangers, service->workers);
     http->daemon = start_daemon(http);
-    if (http->key.data)
-        OPENSSL_cleanse(http->key.data, http->key.size);
-    if (!http->daemon && settings->tls_cert)
-        return error_usage(err,
-                           "cannot serve TLS with %s and %s; they must be a certificate and its "
-                           "own key, in PEM and without a passphrase",
-                           settings->tls_cert, settings->tls_key);
     if (!http->daemon)
         return error_system(err, "cannot start the HTTP server");
-    if (!http->loopback && !settings->tls_cert)
+    if (!http->loopback && !http->tls)
         log_warning(NULL, "tokens and data will cross the network in clear text; "
                           "give --tls-cert and --tls-key, or put a TLS proxy in front");
 
@@ -144,6 +129,8 @@ int http_start(struct http *http, const struct http_service *service, struct err
     http->readable = event_new(service->loop, fd, EV_READ | EV_PERSIST, on_work, http);
     http->timer = evtimer_new(service->loop, on_work, http);
     event_add(http->readable, NULL);
+    if (http->tls)
+        tls_serve(http->tls, service->loop, take_fd(&http->listener), on_tls_client, http);
 
     http->states = xcalloc(service->dialect_count, sizeof *http->states);
     for (size_t i = 0; i < service->dialect_count; i++)
@@ -178,7 +165,7 @@ bool http_busy(const struct http *http)
     LIST_FOREACH (exchange, &http->exchanges, peers)
         if (exchange->phase != PHASE_NEW && (exchange->cut || !exchange->upgrade))
             return true;
-    return false;
+    return http->tls && tls_busy(http->tls);
 }
 
 void http_close(struct http **variable)
@@ -196,8 +183,7 @@ void http_close(struct http **variable)
         if (http->service.dialects[i]->stop)
             http->service.dialects[i]->stop(http->states[i]);
     close_fd(&http->listener);
-    buffer_free(&http->certificate);
-    buffer_free(&http->key);
+    tls_free(&http->tls);
     free(http->states);
     free(http->url);
 }
