@@ -1,6 +1,7 @@
 #include "kernelhost/gateway/confinement.h"
 
 #include "base/file.h"
+#include "kernelhost/session/folder.h"
 #include "kernelhost/state/directory.h"
 #include "sandbox/host_confine.h"
 
@@ -23,6 +24,9 @@ static void allow_profile(struct host_walls *walls, const struct resolved_profil
         host_walls_allow(walls, AT_FDCWD, installation->prefixes.items[i], GRANT_READ);
     for (size_t i = 0; i < installation->libraries.count; i++)
         host_walls_allow(walls, AT_FDCWD, installation->libraries.items[i], GRANT_READ);
+    AUTO_FREE char *tenants = tenant_folder_root(profile);
+    if (tenants)
+        host_walls_allow(walls, AT_FDCWD, tenants, GRANT_ALL);
     if (resolved->spec_folder)
         host_walls_allow(walls, AT_FDCWD, resolved->spec_folder, GRANT_READ);
 }

@@ -14,6 +14,7 @@
 #include "kernelhost/gateway/sessions/warm_pool.h"
 #include "kernelhost/privileged/launcher.h"
 #include "kernelhost/profile/installation/packages.h"
+#include "kernelhost/receipts/environment_log.h"
 #include "kernelhost/receipts/receipt.h"
 #include "kernelhost/state/audit.h"
 #include "kernelhost/state/directory.h"
@@ -96,7 +97,9 @@ static int open_privileged(struct gateway *gateway, struct error *err)
     /* After the fork, so that no other process ever holds the port or the key. */
     if (gateway->settings->listen &&
         (!(server_of(gateway)->http = http_open(gateway->settings, err)) ||
-         !(gateway->signing_key = signing_key_open(gateway->state->root, err))))
+         !(gateway->signing_key = signing_key_open(gateway->state->root, err)) ||
+         !(gateway->environments = environment_log_open(gateway->state->root, gateway->profiles,
+                                                        gateway->profile_count, err))))
         return -1;
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
@@ -161,6 +164,9 @@ static int open_unprivileged(struct gateway *gateway, struct error *err)
         (server_of(gateway)->http && start_http(server_of(gateway), err) < 0))
         return -1;
     audit_sync_on(gateway->audit, gateway->workers);
+    if (gateway->environments)
+        environment_log_watch(gateway->environments, gateway->loop, gateway->workers,
+                              gateway->inventories);
     gateway->stock = warm_pool_new(gateway);
     audit_write(gateway->audit, "server_started", NULL, NULL, NULL);
     return 0;
@@ -261,6 +267,7 @@ void gateway_close(struct gateway **variable)
     if (gateway->audit)
         audit_sync_on(gateway->audit, NULL);
     thread_pool_free(&gateway->workers);
+    environment_log_close(&gateway->environments);
     http_close(&server_of(gateway)->http);
     warm_pool_free(&gateway->stock);
     registry_close(&gateway->registry);

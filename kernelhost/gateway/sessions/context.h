@@ -22,7 +22,8 @@ struct gateway {
     struct event_base *loop;
     struct state *state;
     struct launcher *launcher;
-    struct signing_key *signing_key; /* NULL without a listener */
+    struct signing_key *signing_key;      /* NULL without a listener */
+    struct environment_log *environments; /* likewise */
     struct thread_pool *workers;
     struct audit *audit;
     struct tokens *tokens;

@@ -46,10 +46,11 @@ struct workspace_place {
     int sessions;
     struct uuid id;
     char *tenant_folder; /* owned; NULL for one in the session's own folder */
+    size_t trusted;      /* so much of that path is the operator's, and may have links in it */
 };
 
 struct workspace_place workspace_place_of(const struct gateway_session *session);
-int workspace_place_open(const struct workspace_place *place, struct error *err);
+int workspace_place_open(struct workspace_place *place, struct error *err);
 
 /* usage.c */
 

@@ -1,5 +1,7 @@
 #include "kernelhost/gateway/sessions/session.h"
 
+#include <stdio.h>
+
 #include "base/clock.h"
 #include "base/digest.h"
 #include "base/json_view.h"
@@ -255,17 +257,15 @@ void session_adopt(struct gateway_session *session, int socket)
 int session_launch(struct gateway_session *session, struct error *err)
 {
     const struct gateway *gateway = session->gateway;
-    const struct limits *limits = &session->record.limits;
     struct session_order order = {
         .id = session->record.id,
-        .quota = limits->quota,
-        .max_output = limits->max_output,
-        .timeout = limits->timeout,
-        .idle_timeout = limits->idle_timeout,
-        .lifetime = limits->lifetime,
+        .limits = session->record.limits,
         .datasets = record_dataset_bits(&session->record, session->resolved->profile),
         .detached = !gateway->settings->temporary,
+        .snapshots = true,
     };
+    if (session->record.tenant)
+        snprintf(order.tenant, sizeof order.tenant, "%s", session->record.tenant);
     while (gateway->profiles[order.resolved] != session->resolved)
         order.resolved++;
 
@@ -273,7 +273,8 @@ int session_launch(struct gateway_session *session, struct error *err)
     if (socket < 0 && err->number == EADDRINUSE)
         socket = session_connect(gateway->state->sessions, order.id.text, err);
     if (socket < 0) {
-        err->number = 0; /* whatever it was, it is no fault of the client's */
+        /* Whatever it was, it is no fault of the client's. */
+        err->number = err->number == EAGAIN ? ETIME : err->number == ENOSPC ? ENOSPC : 0;
         error_as(err, ERROR_FAILED);
         return error_wrap(err, "cannot start the session");
     }

@@ -3,6 +3,9 @@
  * disk on a thread, and those under one name stay in order.
  */
 #include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -154,13 +157,41 @@ int session_open_file(const struct gateway_session *session, const char *name, i
 
 struct workspace_place workspace_place_of(const struct gateway_session *session)
 {
-    return (struct workspace_place){session->gateway->state->sessions, session->record.id};
+    struct workspace_place place = {session->gateway->state->sessions, session->record.id};
+    AUTO_FREE char *root =
+        session->resolved ? tenant_folder_root(session->resolved->profile) : NULL;
+    struct error err;
+    if (root) {
+        place.tenant_folder =
+            tenant_folder_path(session->resolved->profile, session->record.tenant, &err);
+        place.trusted = strlen(root);
+    }
+    return place;
 }
 
-int workspace_place_open(const struct workspace_place *place, struct error *err)
+/* It may be a mount of its own, and an upload may come before the tenant's first jail has made it.
+ */
+static int open_tenant_folder(const struct workspace_place *place, struct error *err)
+{
+    AUTO_FREE char *top = xstrndup(place->tenant_folder, place->trusted);
+    const char *rest = place->tenant_folder + place->trusted;
+    struct open_how how = {O_RDONLY | O_DIRECTORY | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+    AUTO_CLOSE int root = open(top, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int fd = root < 0 ? -1 : (int)syscall(SYS_openat2, root, rest, &how, sizeof how);
+    if (root >= 0 && fd < 0 && errno == ENOENT &&
+        (fd = workspace_open(root, rest, O_RDONLY | O_DIRECTORY | O_CREAT, err)) >= 0)
+        fchmod(fd, 0700);
+    return fd < 0 ? error_system(err, "cannot open the tenant's folder") : fd;
+}
+
+/* The link in the session's folder is not followed: the profile says where it must lead. */
+int workspace_place_open(struct workspace_place *place, struct error *err)
 {
     AUTO_FREE char *path = xasprintf("%s/" SESSION_WORKSPACE, place->id.text);
     int fd = openat(place->sessions, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0 && errno == ENOTDIR && place->tenant_folder)
+        return open_tenant_folder(place, err);
+    free_pointer(&place->tenant_folder); /* the session is older than the option */
     return fd < 0 ? error_system(err, "cannot open the session's workspace") : fd;
 }
 

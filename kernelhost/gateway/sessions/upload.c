@@ -65,7 +65,7 @@ static bool add_up(void *context, const char *path, const struct stat *status)
 /* Where it can, the draft has no name until it is whole, so a crash leaves nothing behind. */
 static int open_draft(struct upload *upload, struct error *err)
 {
-    const struct workspace_place *place = &upload->place;
+    struct workspace_place *place = &upload->place;
     if ((upload->workspace = workspace_place_open(place, err)) < 0)
         return -1;
     bool within = place->tenant_folder != NULL;
@@ -83,6 +83,10 @@ static void prepare(void *job)
     upload->failed = upload->fd < 0 && open_draft(upload, &upload->err) < 0;
     if (upload->failed || !upload->measured)
         return;
+    if (upload->place.tenant_folder) {
+        upload->arrived_before = 0; /* there the quota is on what a session adds */
+        return;
+    }
     double began = clock_now();
     upload->used = 0;
     upload->failed = workspace_walk(upload->workspace, add_up, upload, &upload->err) < 0;

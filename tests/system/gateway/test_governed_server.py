@@ -20,7 +20,7 @@ def test_a_seeded_fork_gives_what_a_cold_kernel_gives(me):
     code = "import random, numpy; print(random.random(), numpy.random.rand(), {*'abcdefghijkl'})"
     cold = notebook.run(me, notebook.write(me, code), "--seed", "7").shown[0][0]
     server = Server(me, "--seed", "7", "--preload", "numpy")
-    assert server.value("a", "import sys; 'numpy' in sys.modules") == "True"
+    assert server.value("a", "'numpy' in open('/proc/self/maps').read()") == "True"
     assert [server.execute(name, code)["stdout"] for name in "ab"] == [cold, cold]
 
 

@@ -170,3 +170,19 @@ def test_the_gateway_is_confined_to_its_own_files(me):
     if not landlock_abi():
         pytest.skip("this Linux has no Landlock")
     assert not works() and "Permission denied" in server.log
+
+
+def test_a_tenant_s_folder_is_shared_by_its_sessions_and_never_erased(user):
+    server = Server(user, "--tenant-folder", user.folder / "home/people/{tenant}", "--disk", "1M")
+    ada, bob = ({"token": server.new_token("--tenant", n)["token"]} for n in ("ada", "bob"))
+    assert server.file("PUT", "a", "notes/one", body=b"1", **ada).status == 201
+    server.execute("b", "with open('two', 'w') as f: f.write(open('notes/one').read() * 2)", **ada)
+    assert server.file("GET", "a", "two", **ada).body == b"11"
+    assert server.value("a", "import os; os.path.exists('two')", **bob) == "False"
+    assert server.file("PUT", "a", "big", body=bytes(2 << 20), **ada).status == 413
+    minted = server.request("POST", "/v1/sessions/a/tokens", json={"expires": 60}, **ada)
+    assert minted.refusal == (403, "forbidden")
+    for name in "ab":
+        assert server.request("DELETE", f"/v1/sessions/{name}", **ada).status == 204
+    kept = user.home / "people/ada"
+    assert sorted(path.name for path in kept.rglob("*")) == ["notes", "one", "two"]
