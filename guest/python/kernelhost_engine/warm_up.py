@@ -45,12 +45,14 @@ matplotlib.font_manager._get_font.cache_clear()  # it holds files open
 """
 
 # By the module that each needs. None may use pyplot, whose first figure chooses the backend.
+# None may show a library the objects of one that it does not import: it would remember their
+# types, which a session may import anew.
 FIRST_USES = {
     "builtins": "def fail():\n    raise ValueError('x')\nfail()",
     "sys": "from kernelhost_engine import debugger, rich, value",  # which have no cached bytecode
     "matplotlib.pyplot": f"{CHART}import kernelhost_engine.charts",
     "openpyxl": f"{TABLE}table.to_excel(book := io.BytesIO()), pandas.read_excel(book)",
-    "plotly.express": f"{TABLE}import plotly.express as px\npx.line(table, 'n', 'x').to_json()",
+    "plotly.express": "import plotly.graph_objects as go\ngo.Figure(go.Bar()).to_json()",
 }
 REPEATED = {
     "builtins": "import os\nx = {'a': [1, 2.5]}\nprint(x)\ndisplay(x)\nx",

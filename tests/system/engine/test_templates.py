@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from support.kernel import Kernel
-from support.processes import is_running, launcher_of, template_of
+from support.processes import Family, is_running, launcher_of, template_of
 from support.server import Server
 from support.user import PYTHON, lasting_user, wait_until
 
@@ -109,7 +109,7 @@ def test_a_template_is_replaced_when_it_dies_or_its_packages_change(user):
     assert server.value("first", MARK) == first
 
 
-@pytest.mark.parametrize("harm", ["kill"])
+@pytest.mark.parametrize("harm", ["kill", "suspend"])
 def test_a_template_that_is_killed_or_stopped_while_it_imports_is_replaced(me, harm):
     python, packages = make_environment(me)
     hold = me.write(me.mkdir(packages / "flags") / "hold", "")
@@ -120,6 +120,17 @@ def test_a_template_that_is_killed_or_stopped_while_it_imports_is_replaced(me, h
     hold.unlink()
     assert len({server.value(name, "import waiting; waiting.MARK") for name in "ab"}) == 1
     assert "starting another" in server.log
+
+
+def test_a_template_whose_waiting_fork_is_stopped_is_replaced(me):
+    server = Server(me, "--python", make_environment(me)[0], "--preload", "marked")
+    first = server.value("first", MARK)
+    spare = Family(server).spare
+    spare.suspend()
+    assert server.value("cold", MARK) != first
+    assert server.value("a", MARK) == server.value("b", MARK) != first
+    assert "does not answer; starting another" in server.log
+    wait_until(lambda: not is_running(spare))
 
 
 @pytest.mark.parametrize(
