@@ -1,11 +1,16 @@
 """Several servers behind HAProxy, with the configuration that the Helm chart renders."""
 
+import base64
+import hashlib
 import json
+import subprocess
 import uuid
+from urllib.parse import quote
 
 import pytest
 from support.channels import Channels, start_kernel
-from support.cluster import Cluster
+from support.cluster import Cluster, render
+from support.forms import FORM, form
 from support.user import wait_until
 
 NAMES = [f"chat:{number}" for number in range(12)]
@@ -56,8 +61,8 @@ def test_names_spread_over_the_hosts_and_every_dialect_finds_them(cluster):
         assert mcp_execute(second, "me", session=name) == repr(name)
         with Channels(second, kernel_id) as channels:
             assert channels.run("print(me)").stdout == f"{name}\n"
-        wish = {"path": f"{name}.ipynb", "kernel": {"id": kernel_id}}
-        document = second.request("POST", "/api/sessions", json=wish).json["id"]
+        wanted = {"path": f"{name}.ipynb", "kernel": {"id": kernel_id}}
+        document = second.request("POST", "/api/sessions", json=wanted).json["id"]
         assert first.request("GET", f"/api/sessions/{document}").json["kernel"]["id"] == kernel_id
 
 
@@ -83,6 +88,49 @@ def test_kernels_sandboxes_and_conversations_spread_and_are_found_by_id(cluster)
         mcp_execute(first, "x = 42", {"Mcp-Session-Id": talk})
         assert mcp_execute(second, "x", {"Mcp-Session-Id": talk}) == "42"
         assert second.value(f"mcp-{talk}", "x") == "42"
+
+
+def test_a_pinned_mcp_client_reaches_its_session(cluster):
+    first, second = cluster.proxies
+    call = {"name": "execute", "arguments": {"code": "me", "session": NAMES[0]}}
+    body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call}
+    for name in place(first, NAMES[:6]):
+        by_query = second.request("POST", f"/mcp?session={quote(name)}", json=body)
+        by_header = second.request("POST", "/mcp", json=body, headers={"Kernelhost-Session": name})
+        assert repr(name) in by_query.body.decode() and repr(name) in by_header.body.decode()
+
+
+def test_a_signed_address_finds_its_sandbox_on_any_host(cluster):
+    proxy = cluster.proxies[0]
+    for number in range(3):
+        made = proxy.request("POST", f"/sandboxes?host={number}", json={}).json
+        assert proxy.file("PUT", made["sandboxID"], "a", body=b"%d" % number).status == 201
+        signature = hashlib.sha256(f"a:read::{made['envdAccessToken']}".encode()).digest()
+        path = "/files?path=a&signature=v1_" + quote(base64.b64encode(signature).rstrip(b"="))
+        while (reply := proxy.request("GET", path, token="")).status == 307:
+            path = reply.headers["Location"]
+        assert reply.body == b"%d" % number
+
+
+def test_librechats_calls_find_each_others_files(cluster):
+    first, second = cluster.proxies
+    for _ in range(3):
+        made = first.request(
+            "POST", "/librechat/upload", headers=FORM, body=form([("a", b"1")])
+        ).json
+        path = f"/librechat/download/{made['session_id']}/{made['files'][0]['fileId']}"
+        assert second.request("GET", path).body == b"1"
+
+
+@pytest.mark.parametrize(("retain", "expires"), [("24d", True), ("30d", False), ("900h", False)])
+def test_the_proxy_takes_any_time_to_retain_names(cluster, retain, expires):
+    addresses = {"addresses": ["127.0.0.1:1"]}
+    objects = render(hosts=addresses, proxy={"retain": retain, **addresses})
+    text = objects["ConfigMap", "kh-proxy"]["data"]["haproxy.cfg"]
+    assert (f"expire {retain}" in text) == expires
+    env = cluster.proxies[0].env | dict.fromkeys(["LISTEN", "PEER_LISTEN"], "127.0.0.1:1")
+    path = cluster.user.write(cluster.folder / "checked.cfg", text)
+    subprocess.run(["/usr/sbin/haproxy", "-c", "-f", path], env=env, check=True)
 
 
 def test_an_editor_finds_all_its_notebooks_in_its_lists(cluster):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import shutil
 import subprocess
 import sys
 import uuid
@@ -13,11 +14,11 @@ import websockets
 from mcp import ClientSession, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from support.channels import make_message, start_kernel
-from support.server import Server
+from support.server import OPENAPI, Server
 
 HERE = Path(__file__).parent
 NODE = Path(sys.prefix) / "bin" / "node"
-CONFORMANCE = HERE / "node_modules" / ".bin" / "conformance"
+TOOLS = HERE / "node_modules" / ".bin"
 
 # The suite's other scenarios need tools, resources or prompts that are made for it.
 SCENARIOS = [
@@ -33,15 +34,36 @@ SCENARIOS = [
 
 
 @pytest.fixture(scope="module")
-def server(module_user):
-    return Server(module_user, "--python", sys.executable)
+def signing_key():
+    argv = ["openssl", "genpkey", "-algorithm", "ed25519"]
+    return subprocess.check_output(argv, text=True)
+
+
+@pytest.fixture(scope="module")
+def server(module_user, signing_key):
+    public = subprocess.check_output(["openssl", "pkey", "-pubout"], input=signing_key, text=True)
+    key = f"first:{public.splitlines()[1]}"
+    return Server(module_user, "--python", sys.executable, "--librechat-key", key)
+
+
+def loopback(server):
+    """Points every SDK at the server, and switches off whatever would report elsewhere."""
+    urls = ["SERVER_URL", "E2B_API_URL", "E2B_SANDBOX_URL", "E2B_VOLUME_API_URL"]
+    return dict.fromkeys(urls, server.url) | {
+        "SERVER_TOKEN": server.token,
+        "E2B_API_KEY": server.token,
+        "E2B_DOMAIN": "localhost",
+        "OPENAI_AGENTS_DISABLE_TRACING": "1",
+        "LANGSMITH_TRACING": "false",
+        "REDOCLY_TELEMETRY": "off",
+    }
 
 
 def node(server, *arguments, **env):
     done = subprocess.run(
         [NODE, *arguments],
         cwd=server.user.work,
-        env=server.user.env | {"SERVER_URL": server.url, "SERVER_TOKEN": server.token} | env,
+        env=server.user.env | loopback(server) | env,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -60,15 +82,40 @@ def test_the_typescript_mcp_sdks_work_in_both_revisions(server):
 
 
 def test_the_e2b_sdk_works_unmodified(server):
-    urls = dict.fromkeys(["E2B_API_URL", "E2B_SANDBOX_URL", "E2B_VOLUME_API_URL"], server.url)
-    env = urls | {"E2B_DOMAIN": "127.0.0.1", "E2B_API_KEY": server.token}
-    assert "pass 14" in node(server, HERE / "clients" / "e2b.js", **env)
+    assert "pass 14" in node(server, HERE / "clients" / "e2b.js")
+
+
+def test_agent_frameworks_work_over_mcp_and_in_an_e2b_sandbox(server):
+    assert "pass 3" in node(server, HERE / "clients" / "agents.js")
+
+
+def test_librechats_tools_work_by_key_and_by_signed_token(server, signing_key):
+    assert "pass 2" in node(server, HERE / "clients" / "librechat.js", SIGNING_KEY=signing_key)
+
+
+def test_a_client_generated_from_the_openapi_file_is_typed_and_works(server):
+    work = server.user.work
+    (work / "openapi.json").write_text(json.dumps(OPENAPI))
+    (work / "node_modules").symlink_to(HERE / "node_modules")
+    shutil.copy(HERE / "clients" / "generated.ts", work / "client.mts")
+    node(server, TOOLS / "openapi-typescript", "openapi.json", "--output", "api.d.ts")
+    checks = ["--strict", "--noEmit", "--skipLibCheck", "--module", "nodenext", "--types", "node"]
+    node(server, TOOLS / "tsc", *checks, "client.mts")
+    assert "typed results and events" in node(server, "client.mts")
+
+
+def test_openais_python_agents_keep_state_over_mcp(server):
+    script = [sys.executable, HERE / "clients" / "openai_agents.py"]
+    said = subprocess.check_output(script, env=server.user.env | loopback(server), text=True)
+    assert "42" in said
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_the_mcp_conformance_suite_passes(server, scenario):
     url = f"{server.url}/mcp?token={server.token}"
-    assert ", 0 failed" in node(server, CONFORMANCE, "server", "--url", url, "--scenario", scenario)
+    assert ", 0 failed" in node(
+        server, TOOLS / "conformance", "server", "--url", url, "--scenario", scenario
+    )
 
 
 @pytest.mark.parametrize("way", ["http", "stdio"])

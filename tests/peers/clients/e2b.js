@@ -1,12 +1,9 @@
 // The E2B code-interpreter SDK, unmodified.
+import "./loopback.js";
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { setTimeout as pause } from "node:timers/promises";
 import { Sandbox, TimeoutError } from "@e2b/code-interpreter";
-
-// Each of these, left unset, is a public host.
-for (const name of ["E2B_API_URL", "E2B_SANDBOX_URL", "E2B_VOLUME_API_URL", "E2B_DOMAIN"])
-  assert.match(process.env[name] ?? "", /^(http:\/\/)?127\.0\.0\.1\b/, `${name} must be loopback`);
 
 const sandbox = await Sandbox.create({ envs: { SHOP: "a" }, metadata: { "who is": "a&b=c" } });
 after(() => sandbox.kill());

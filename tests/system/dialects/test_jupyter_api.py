@@ -382,3 +382,11 @@ def test_a_gateway_client_is_told_once_that_its_files_go_and_why_a_figure_is_bla
         assert ["--tenant-folder" in text for text in said] == [False, True, False]
         code = f"from ipykernel.comm import Comm; c = Comm('jupyter.widget', data={canvas})"
         assert "%matplotlib inline" in channels.run(code).stderr
+
+
+def test_an_image_too_large_for_the_client_comes_smaller(server):
+    code = "import os, PIL.Image; PIL.Image.frombytes('RGB', (800, 800), os.urandom(1_920_000))"
+    with Channels(server, start_kernel(server), agent=OPEN_WEBUI) as channels:
+        cell = channels.run(code)
+    (shown,) = cell.of_type("execute_result")
+    assert 2**18 < len(shown["data"]["image/png"]) < 2**20 and cell.stderr == ""

@@ -194,6 +194,14 @@ def test_a_pinned_client_has_one_session_whatever_the_model_passes(server):
         assert "session" not in tool["inputSchema"]["properties"]
 
 
+def test_a_value_comes_as_json_and_a_mismatch_says_where(server):
+    expect = {"type": "object", "properties": {"n": {"type": "integer"}}}
+    good = call(server, "execute", code="{'n': 1}", expect=expect, session="work")
+    assert good["structuredContent"] == {"value": {"n": 1}}
+    bad = call(server, "execute", code="{'n': 'one'}", expect=expect, session="work")
+    assert bad["isError"] and "UnexpectedValue" in text(bad) and "structuredContent" not in bad
+
+
 def test_a_model_runs_commands_and_edits_part_of_a_file(server):
     def use(tool, **arguments):
         result = call(server, tool, session="shell", **arguments)

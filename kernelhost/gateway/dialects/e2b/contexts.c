@@ -100,9 +100,17 @@ void contexts_list(struct request *request)
     request_reply_json(request, 200, list);
 }
 
+static void on_dropped(void *request, UNUSED const struct message *reply, const struct error *err)
+{
+    if (err)
+        request_fail(request, err);
+    else
+        request_reply_empty(request, 204);
+}
+
 static void on_state_removed(void *request, UNUSED struct bytes output, const struct error *err)
 {
-    reply_when_answered(request, NULL, err);
+    on_dropped(request, NULL, err);
 }
 
 /* The kernel makes a namespace on its first use, so forgetting one is how it is restarted. */
@@ -117,7 +125,7 @@ static void drop(struct request *request, bool for_good)
     struct error err;
     AUTO_FREE char *content = xasprintf("{\"id\":\"%s\"}", id);
     if (session_ask(sandbox, CHANNEL_HOST, "guest_drop_context", bytes_of(content),
-                    is_shell ? NULL : reply_when_answered, request, &err) < 0)
+                    is_shell ? NULL : on_dropped, request, &err) < 0)
         request_fail(request, &err);
     else if (is_shell)
         script_run(sandbox, "rm -f " SHELL_STATE "$1", json_pack("[s]", id), on_state_removed,

@@ -13,9 +13,6 @@
 /* routes.c */
 void refuse_unsupported(struct request *request);
 
-/* Finishes it with the failure, or without one with 204. It is a session_answer. */
-void reply_when_answered(void *request, const struct message *reply, const struct error *err);
-
 /* access.c */
 char *access_token_for(const struct token *token, const struct gateway_session *sandbox);
 struct token *access_check_key(struct request *request);
@@ -48,11 +45,8 @@ struct live_sandbox *sandbox_live(struct sandboxes *all, const struct gateway_se
 int sandbox_amend(struct sandboxes *all, struct gateway_session *sandbox, json_t *changes,
                   struct error *err);
 
-/* Both answer as session_ask does. */
-int sandbox_pause(struct sandboxes *all, struct gateway_session *sandbox, bool keep_memory,
-                  session_answer *answer, void *context, struct error *err);
-int sandbox_resume(struct sandboxes *all, struct gateway_session *sandbox, session_answer *answer,
-                   void *context, struct error *err);
+int sandbox_pause(struct sandboxes *all, struct gateway_session *sandbox, struct error *err);
+int sandbox_resume(struct sandboxes *all, struct gateway_session *sandbox, struct error *err);
 
 /* For these two, NULL means that the request was refused. */
 struct gateway_session *sandbox_of(struct request *request);    /* running; on the data plane */

@@ -64,24 +64,26 @@ int sandbox_amend(struct sandboxes *all, struct gateway_session *sandbox, json_t
     return 0;
 }
 
-/* The note changes first, so that calls are refused rather than left waiting on a frozen jail. */
-int sandbox_pause(struct sandboxes *all, struct gateway_session *sandbox, UNUSED bool keep_memory,
-                  session_answer *answer, void *context, struct error *err)
+/* Nobody waits for the answer: what follows comes after it on the link. */
+static int set_paused(struct sandboxes *all, struct gateway_session *sandbox, bool paused,
+                      struct error *err)
 {
-    if (sandbox_amend(all, sandbox, json_pack("{sb}", "paused", true), err) < 0)
+    if (sandbox_amend(all, sandbox, json_pack("{sb}", "paused", paused), err) < 0)
         return -1;
-    return session_ask(sandbox, CHANNEL_HOST, "freeze", BYTES("{\"frozen\":true}"), answer, context,
-                       err);
+    struct bytes content = paused ? BYTES("{\"frozen\":true}") : BYTES("{\"frozen\":false}");
+    return session_is_running(sandbox)
+               ? session_ask(sandbox, CHANNEL_HOST, "freeze", content, NULL, NULL, err)
+               : 0;
 }
 
-int sandbox_resume(struct sandboxes *all, struct gateway_session *sandbox, session_answer *answer,
-                   void *context, struct error *err)
+int sandbox_pause(struct sandboxes *all, struct gateway_session *sandbox, struct error *err)
 {
-    if (session_wake(sandbox, err) < 0 ||
-        sandbox_amend(all, sandbox, json_pack("{sb}", "paused", false), err) < 0)
-        return -1;
-    return session_ask(sandbox, CHANNEL_HOST, "freeze", BYTES("{\"frozen\":false}"), answer,
-                       context, err);
+    return set_paused(all, sandbox, true, err);
+}
+
+int sandbox_resume(struct sandboxes *all, struct gateway_session *sandbox, struct error *err)
+{
+    return session_wake(sandbox, err) < 0 ? -1 : set_paused(all, sandbox, false, err);
 }
 
 static void on_sweep(UNUSED int fd, UNUSED short what, void *state)
@@ -98,7 +100,7 @@ static void on_sweep(UNUSED int fd, UNUSED short what, void *state)
             continue;
         else if (!has_flag(sandbox, "auto_pause"))
             registry_delete(sandbox, NULL, NULL, NULL);
-        else if (sandbox_pause(all, sandbox, true, NULL, NULL, &err) < 0)
+        else if (sandbox_pause(all, sandbox, &err) < 0)
             log_warning(sandbox->record.id.text, "cannot pause the sandbox: %s", err.text);
     }
 }
@@ -126,16 +128,13 @@ void sandboxes_stop(void *state)
     event_free(all->sweep);
 }
 
-/* The request follows the thaw on one link, so it need not wait for it. */
 static int resume_by_itself(struct sandboxes *all, struct gateway_session *sandbox,
                             struct error *err)
 {
     double timeout = json_number_value(json_object_get(sandbox_note(sandbox), "timeout"));
     json_t *later =
         json_pack("{sf}", "deadline", clock_wall() + MAX(timeout, LEAST_AFTER_RESUMING));
-    return sandbox_amend(all, sandbox, later, err) < 0
-               ? -1
-               : sandbox_resume(all, sandbox, NULL, NULL, err);
+    return sandbox_amend(all, sandbox, later, err) < 0 ? -1 : sandbox_resume(all, sandbox, err);
 }
 
 static bool has_expired_signature(const struct request *request)

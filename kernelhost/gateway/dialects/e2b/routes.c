@@ -7,14 +7,6 @@ void refuse_unsupported(struct request *request)
     connect_refuse(request, &(struct refusal){501, "not_supported", message});
 }
 
-void reply_when_answered(void *request, UNUSED const struct message *reply, const struct error *err)
-{
-    if (err)
-        request_fail(request, err);
-    else
-        request_reply_empty(request, 204);
-}
-
 static void check_health(struct request *request)
 {
     if (sandbox_of(request))

@@ -234,34 +234,25 @@ void sandboxes_set_timeout(struct request *request)
         request_reply_empty(request, 204);
 }
 
-static void on_resumed(void *request, UNUSED const struct message *reply, const struct error *err)
-{
-    if (err)
-        request_fail(request, err);
-    else
-        sandboxes_get(request);
-}
-
 void sandboxes_connect(struct request *request)
 {
     struct error err;
     struct gateway_session *sandbox = move_deadline(request, true);
-    if (sandbox && !sandbox_is_paused(sandbox))
-        reply_with_access(request, 200, sandbox);
-    else if (sandbox &&
-             sandbox_resume(request->dialect_state, sandbox, on_resumed, request, &err) < 0)
+    if (sandbox && sandbox_is_paused(sandbox) &&
+        sandbox_resume(request->dialect_state, sandbox, &err) < 0)
         request_fail(request, &err);
+    else if (sandbox)
+        reply_with_access(request, 200, sandbox);
 }
 
 void sandboxes_pause(struct request *request)
 {
     struct error err;
-    AUTO_JSON json_t *body = request_json(request);
-    struct gateway_session *sandbox = body ? sandbox_named(request) : NULL;
-    bool keep_memory = !json_is_false(json_object_get(body, "memory"));
+    struct gateway_session *sandbox = sandbox_named(request);
     if (sandbox && sandbox_is_paused(sandbox))
         request_refuse(request, 409, "paused", "The sandbox is already paused.");
-    else if (sandbox && sandbox_pause(request->dialect_state, sandbox, keep_memory,
-                                      reply_when_answered, request, &err) < 0)
+    else if (sandbox && sandbox_pause(request->dialect_state, sandbox, &err) < 0)
         request_fail(request, &err);
+    else if (sandbox)
+        request_reply_empty(request, 204);
 }

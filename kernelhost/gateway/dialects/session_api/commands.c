@@ -41,8 +41,6 @@ static int read_order(const json_t *body, struct command_order *order, struct er
     return 0;
 }
 
-void api_run_command(struct request *request);
-
 void api_run_command(struct request *request)
 {
     static const char *const KNOWN[] = {"command", "cwd", "env", "stdin", "timeout", NULL};
