@@ -22,14 +22,20 @@ static struct prefix read_prefix(const char *raw)
     return prefix;
 }
 
+bool frame_may_begin(const char raw[FRAME_PREFIX])
+{
+    struct prefix prefix = read_prefix(raw);
+    return prefix.channel < CHANNEL_COUNT && !prefix.zero && prefix.count >= PART_BUFFERS &&
+           prefix.count <= MESSAGE_MAX_PARTS && prefix.count * sizeof(uint32_t) <= prefix.size;
+}
+
 int frame_measure(const char raw[FRAME_PREFIX], size_t *size, struct error *err)
 {
     struct prefix prefix = read_prefix(raw);
     if (prefix.size > FRAME_MAX - FRAME_PREFIX)
         return error_set(err, "a message of %s is past the limit of %s",
                          size_text(prefix.size).text, size_text(FRAME_MAX).text);
-    if (prefix.channel >= CHANNEL_COUNT || prefix.zero || prefix.count < PART_BUFFERS ||
-        prefix.count > MESSAGE_MAX_PARTS || prefix.count * sizeof(uint32_t) > prefix.size)
+    if (!frame_may_begin(raw))
         return error_set(err, "a frame is damaged");
     *size = FRAME_PREFIX + prefix.size;
     return 0;
@@ -70,15 +76,22 @@ size_t frame_size(const struct message *message)
     return FRAME_PREFIX + message->count * sizeof(uint32_t) + message->size;
 }
 
+void frame_encode_parts(struct buffer *out, enum channel channel, const struct bytes *parts,
+                        size_t count)
+{
+    size_t size = count * sizeof(uint32_t);
+    for (size_t i = 0; i < count; i++)
+        size += parts[i].size;
+    struct prefix prefix = {htole32((uint32_t)size), (uint8_t)channel, 0, htole16((uint16_t)count)};
+    buffer_reserve(out, FRAME_PREFIX + size);
+    buffer_add(out, &prefix, sizeof prefix);
+    for (size_t i = 0; i < count; i++)
+        buffer_add(out, &(uint32_t){htole32((uint32_t)parts[i].size)}, sizeof(uint32_t));
+    for (size_t i = 0; i < count; i++)
+        buffer_add_bytes(out, parts[i]);
+}
+
 void frame_encode(struct buffer *out, const struct message *message)
 {
-    size_t size = frame_size(message);
-    struct prefix prefix = {htole32((uint32_t)(size - FRAME_PREFIX)), (uint8_t)message->channel, 0,
-                            htole16((uint16_t)message->count)};
-    buffer_reserve(out, size);
-    buffer_add(out, &prefix, sizeof prefix);
-    for (size_t i = 0; i < message->count; i++)
-        buffer_add(out, &(uint32_t){htole32((uint32_t)message->parts[i].size)}, sizeof(uint32_t));
-    for (size_t i = 0; i < message->count; i++)
-        buffer_add_bytes(out, message->parts[i]);
+    frame_encode_parts(out, message->channel, message->parts, message->count);
 }

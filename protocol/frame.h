@@ -14,6 +14,9 @@
 /* The largest frame on any link, and so the largest message that a session carries. */
 #define FRAME_MAX (128 * MIB)
 
+/* A quick test, for finding frames among other bytes. */
+bool frame_may_begin(const char prefix[FRAME_PREFIX]);
+
 /* The whole frame's size, judged from its first FRAME_PREFIX bytes before anything is allocated. */
 int frame_measure(const char prefix[FRAME_PREFIX], size_t *size, struct error *err);
 
@@ -22,3 +25,5 @@ struct message *frame_decode(struct bytes frame, struct error *err);
 
 size_t frame_size(const struct message *message);
 void frame_encode(struct buffer *out, const struct message *message);
+void frame_encode_parts(struct buffer *out, enum channel channel, const struct bytes *parts,
+                        size_t count);

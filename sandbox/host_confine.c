@@ -9,6 +9,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -66,6 +67,7 @@ static const struct rule {
     {0, "clone", {HAS(0, CLONE_THREAD | NAMESPACES, CLONE_THREAD)}},
     {0, "prlimit64", {IS(0, 0)}},
     {0, "prctl", {IS(0, PR_SET_NAME)}},
+    {0, "getpriority setpriority", {IS(0, PRIO_PROCESS), IS(1, 0)}},
 
     /* A folder may be seen as its owner, whose identity must not be given away. */
     {0, "chmod fchmod", {HAS(1, S_ISUID | S_ISGID, 0)}},

@@ -13,14 +13,7 @@ struct session_order {
     uint32_t resolved; /* an index */
 
     /* Zero takes the profile's own, and so does anything above it. */
-    union {
-        struct limits limits;
-        struct {
-            struct quota quota;
-            uint64_t max_output;
-            double timeout, idle_timeout, lifetime;
-        };
-    };
+    struct limits limits;
 
     uint64_t datasets; /* bit N stands for the profile's Nth */
 

@@ -1,106 +1,161 @@
 #include "kernelhost/session/journal.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "protocol/frame.h"
+#include "kernelhost/session/journal_record.h"
 
 #define MAGIC_SIZE (sizeof JOURNAL_MAGIC - 1)
+#define BLOCK (4 * KIB)
+
+/* Zeros, which no frame begins with. */
+#define HOLE_SIZE 32
+
+#define AUTO_CURSOR AUTO(journal_cursor_free)
 
 struct journal {
     int fd;
-    uint64_t end;
+    uint64_t limit, end;
+    uint64_t freed;   /* of that, by trimming */
+    uint64_t thinned; /* no outputs worth trimming are left before this */
+    bool ends_in_hole;
 };
 
-/* Appends up to `size` bytes; fewer means that the file ends there. */
-static int read_at(int fd, uint64_t offset, size_t size, struct buffer *out, struct error *err)
+static int measure(int fd, uint64_t *size, struct error *err)
 {
-    ssize_t got = TEMP_FAILURE_RETRY(pread(fd, buffer_reserve(out, size), size, (off_t)offset));
-    if (got < 0)
+    struct stat status;
+    if (fstat(fd, &status) < 0)
         return error_system(err, "cannot read the journal");
-    buffer_commit(out, (size_t)got);
+    *size = (uint64_t)status.st_size;
     return 0;
-}
-
-/* Leaves `*message` NULL at the end, or at a record that is torn. */
-static int read_record(int fd, uint64_t *offset, struct message **message, struct error *err)
-{
-    AUTO_BUFFER struct buffer frame = {0};
-    struct error torn;
-    size_t size;
-    if (read_at(fd, *offset, FRAME_PREFIX, &frame, err) < 0)
-        return -1;
-    if (frame.size < FRAME_PREFIX || frame_measure(frame.data, &size, &torn) < 0)
-        return 0;
-    if (read_at(fd, *offset + FRAME_PREFIX, size - FRAME_PREFIX, &frame, err) < 0)
-        return -1;
-    if ((*message = frame_decode(buffer_view(&frame), &torn)))
-        *offset += size;
-    return 0;
-}
-
-/* Leaves `*offset` after the last whole record, or at 0 if not even the magic is whole. */
-static int read_from(int fd, uint64_t *offset, journal_visitor *visit, void *context,
-                     struct error *err)
-{
-    if (*offset == 0) {
-        AUTO_BUFFER struct buffer magic = {0};
-        if (read_at(fd, 0, MAGIC_SIZE, &magic, err) < 0)
-            return -1;
-        if (memcmp(magic.data, JOURNAL_MAGIC, magic.size) != 0)
-            return error_set(err, "the journal is damaged, or was written by a newer kernelhost");
-        if (magic.size < MAGIC_SIZE)
-            return 0;
-        *offset = MAGIC_SIZE;
-    }
-    for (;;) {
-        uint64_t start = *offset;
-        AUTO_MESSAGE struct message *message = NULL;
-        if (read_record(fd, offset, &message, err) < 0)
-            return -1;
-        if (!message || !visit(context, message, start))
-            return 0;
-    }
 }
 
 int journal_read(int fd, uint64_t offset, journal_visitor *visit, void *context, struct error *err)
 {
-    return read_from(fd, &offset, visit, context, err);
-}
-
-/* Ends the file after its last whole record, and writes on from there. */
-static int cut(struct journal *journal)
-{
-    if (lseek(journal->fd, (off_t)journal->end, SEEK_SET) < 0)
+    AUTO_CURSOR struct journal_cursor at = {fd, .next = offset};
+    if (measure(fd, &at.size, err) < 0)
         return -1;
-    return ftruncate(journal->fd, (off_t)journal->end);
+    do {
+        if (journal_cursor_step(&at, err) < 0)
+            return -1;
+    } while (at.message && visit(context, at.message, at.start));
+    return 0;
 }
 
-static int append(struct journal *journal, struct bytes record, struct error *err)
+/* At least this much of a trimmed stretch is whole blocks, behind the record that stands for it. */
+static uint64_t gain(uint64_t start, uint64_t stop)
 {
-    if (file_write_fd(journal->fd, record) == 0) {
-        journal->end += record.size;
-        return 0;
+    return stop - start - MIN(stop - start, 3 * BLOCK);
+}
+
+static int write_at(const struct journal *journal, uint64_t offset, struct bytes data)
+{
+    while (data.size) {
+        ssize_t done = TEMP_FAILURE_RETRY(pwrite(journal->fd, data.data, data.size, (off_t)offset));
+        if (done < 0)
+            return -1;
+        data = bytes_after(data, (size_t)done);
+        offset += (uint64_t)done;
     }
-    error_system(err, "cannot write the journal");
-    cut(journal);
-    return -1;
+    return 0;
+}
+
+/* `counted` is what earlier trimming within the stretch has already freed. */
+static int punch(struct journal *journal, uint64_t start, uint64_t stop, uint64_t counted,
+                 struct error *err)
+{
+    if (gain(start, stop) <= counted)
+        return 0;
+    AUTO_BUFFER struct buffer marker = {0};
+    journal_record_encode_trimmed(&marker, stop);
+    if (fallocate(journal->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                  (off_t)(start + marker.size), (off_t)(stop - start - marker.size)) < 0)
+        return error_system(err, "the journal is full, and its oldest outputs cannot be removed");
+    journal->freed += gain(start, stop) - counted;
+    write_at(journal, start, buffer_view(&marker)); /* without it the stretch reads as lost */
+    return 0;
+}
+
+/* What must go to leave an eighth of the limit free, so that trimming is rare. */
+static uint64_t excess(const struct journal *journal)
+{
+    uint64_t kept = journal->end - journal->freed;
+    return kept - MIN(kept, journal->limit - journal->limit / 8);
+}
+
+/* Moves on, unless that is the end or the newest half. */
+static int step_if_old(const struct journal *journal, struct journal_cursor *at, struct error *err)
+{
+    if (journal_cursor_step(at, err) < 0)
+        return -1;
+    return at->message && at->start + journal->limit / 2 < journal->end;
+}
+
+static int trim_outputs(struct journal *journal, struct error *err)
+{
+    AUTO_CURSOR struct journal_cursor at = {journal->fd, journal->end, journal->thinned};
+    for (uint64_t run = at.next; excess(journal); run = journal->thinned) {
+        int old;
+        while ((old = step_if_old(journal, &at, err)) > 0 && at.message->channel == CHANNEL_IOPUB &&
+               gain(run, at.start) < excess(journal))
+            continue;
+        if (old < 0 || punch(journal, run, at.start, 0, err) < 0)
+            return -1;
+        bool stays = old && at.message->channel != CHANNEL_IOPUB;
+        journal->thinned = at.next = stays ? at.next : at.start;
+        if (!old)
+            break;
+    }
+    return 0;
+}
+
+static int trim_oldest(struct journal *journal, struct error *err)
+{
+    AUTO_CURSOR struct journal_cursor at = {journal->fd, journal->end, MAGIC_SIZE};
+    uint64_t counted = 0;
+    int old;
+    while ((old = step_if_old(journal, &at, err)) > 0 &&
+           gain(MAGIC_SIZE, at.start) < counted + excess(journal))
+        counted += at.kind == RECORD_TRIMMED ? gain(at.start, at.next) : 0;
+    journal->thinned = MAX(journal->thinned, at.start);
+    return old < 0 ? -1 : punch(journal, MAGIC_SIZE, at.start, counted, err);
+}
+
+static int make_room(struct journal *journal, struct error *err)
+{
+    if (journal->end - journal->freed <= journal->limit)
+        return 0;
+    if (trim_outputs(journal, err) < 0)
+        return -1;
+    return journal->end - journal->freed > journal->limit ? trim_oldest(journal, err) : 0;
 }
 
 static int recover(struct journal *journal, journal_visitor *visit, void *context,
                    struct error *err)
 {
-    if (read_from(journal->fd, &journal->end, visit, context, err) < 0)
+    AUTO_CURSOR struct journal_cursor at = {journal->fd};
+    if (measure(journal->fd, &at.size, err) < 0)
         return -1;
-    if (journal->end < (uint64_t)lseek(journal->fd, 0, SEEK_END) && cut(journal) < 0)
-        return error_system(err, "cannot repair the journal");
-    return journal->end ? 0 : append(journal, BYTES(JOURNAL_MAGIC), err);
+    for (;;) {
+        if (journal_cursor_step(&at, err) < 0)
+            return -1;
+        if (!at.message)
+            break;
+        journal->freed += at.kind == RECORD_TRIMMED ? gain(at.start, at.next) : 0;
+        visit(context, at.message, at.start);
+    }
+    journal->end = at.start;
+    if (journal->end < at.size && ftruncate(journal->fd, (off_t)journal->end) < 0)
+        return error_system(err, "cannot cut a torn record off the journal");
+    return 0;
 }
 
-struct journal *journal_open(int fd, journal_visitor *visit, void *context, struct error *err)
+struct journal *journal_open(int fd, uint64_t limit, journal_visitor *visit, void *context,
+                             struct error *err)
 {
     struct journal *journal = xmalloc(sizeof *journal);
-    *journal = (struct journal){.fd = fd};
+    *journal = (struct journal){fd, limit, .thinned = MAGIC_SIZE};
     if (recover(journal, visit, context, err) < 0)
         journal_close(&journal);
     return journal;
@@ -115,7 +170,7 @@ void journal_close(struct journal **journal)
 
 uint64_t journal_end(const struct journal *journal)
 {
-    return journal->end;
+    return MAX(journal->end, MAGIC_SIZE);
 }
 
 int journal_fd(const struct journal *journal)
@@ -123,9 +178,32 @@ int journal_fd(const struct journal *journal)
     return journal->fd;
 }
 
-int journal_append(struct journal *journal, const struct message *message, struct error *err)
+int journal_append(struct journal *journal, const struct message *message, bool durable,
+                   struct error *err)
 {
+    if (make_room(journal, err) < 0)
+        return -1;
     AUTO_BUFFER struct buffer record = {0};
-    frame_encode(&record, message);
-    return append(journal, buffer_view(&record), err);
+    if (journal->end == 0)
+        buffer_add_text(&record, JOURNAL_MAGIC);
+    journal_record_encode(&record, message);
+    if (write_at(journal, journal->end, buffer_view(&record)) < 0 ||
+        (durable && fdatasync(journal->fd) < 0)) {
+        error_system(err, "cannot write the journal");
+        if (ftruncate(journal->fd, (off_t)journal->end) < 0)
+            error_wrap(err, "a piece of a record may be left");
+        return -1;
+    }
+    journal->end += record.size;
+    journal->ends_in_hole = false;
+    return 0;
+}
+
+/* If the file cannot even be lengthened, the next record leaves the hole behind it. */
+int journal_admit_loss(struct journal *journal)
+{
+    if (!journal->ends_in_hole)
+        journal->end += HOLE_SIZE;
+    journal->ends_in_hole = true;
+    return ftruncate(journal->fd, (off_t)journal->end);
 }

@@ -6,8 +6,8 @@
 /* Opens the journal, if the session has one, and learns what earlier supervisors ran. */
 int idempotency_set_up(struct supervisor *s, struct error *err);
 
-/* Writes an execute_request to the journal, and remembers where. */
-void idempotency_record(struct request *request);
+/* As publish_record_request, and remembers where a cell with a key is. */
+int idempotency_record(struct request *request, bool will_run, struct error *err);
 
 /*
  * True if it repeats a cell that has ended. That cell's output has then been sent again, and the

@@ -90,7 +90,16 @@ static unsigned check_meter(struct supervisor *s)
     unsigned events = meter_check(s->meter);
     if (events & METER_COUNT_DELETED && s->link)
         keeper_link_ask(s, KEEPER_COUNT_DELETED);
+    struct file_index *files = s->workspace_is_private ? meter_files(s->meter) : NULL;
+    struct tree_size tree = files ? file_index_size(files) : (struct tree_size){0};
+    if (tree.known)
+        s->workspace_size = tree.bytes;
     return events;
+}
+
+bool jail_link_needs_full_jail(const struct supervisor *s)
+{
+    return s->workspace_size / 2 > s->limits->quota.disk;
 }
 
 /* Kills for what an interrupt cannot stop, such as a thread or a child that goes on writing. */
@@ -136,6 +145,8 @@ struct usage jail_link_begin_cell(struct supervisor *s)
 {
     jail_link_set_busy(s, false);
     jail_link_take_events(s);
+    if (s->jail_is_full != jail_link_needs_full_jail(s))
+        lifecycle_kill(&s->life, &(struct stop_reason){s->jail_is_full ? CAUSE_ROOM : CAUSE_FULL});
     jail_link_set_busy(s, true);
     return jail_link_usage(s);
 }
@@ -190,6 +201,7 @@ int jail_link_attach(struct supervisor *s, const struct meter_ticket *ticket,
     s->meter_event = event_new(s->loop, meter_fd(s->meter), EV_READ | EV_PERSIST, on_meter, s);
     event_add(s->meter_event, NULL);
     s->best_effort = ticket->best_effort;
+    s->workspace_is_private = ticket->counts_whole_workspace;
     s->meter_events = 0;
     s->earlier_cpu += s->usage.cpu_seconds;
     s->usage = (struct usage){0};

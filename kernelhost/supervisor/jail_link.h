@@ -32,7 +32,14 @@ void jail_link_hold(struct supervisor *s, enum hold hold, bool on);
 struct usage jail_link_usage(struct supervisor *s);
 void jail_link_set_busy(struct supervisor *s, bool busy);
 
-/* Sets aside what happened while idle, and returns the usage to count the cell's from. */
+/*
+ * A kill comes too late to stop a fast writer, so each retry would add to the workspace. Past twice
+ * its quota, it therefore gets a jail that can only read and delete there.
+ */
+bool jail_link_needs_full_jail(const struct supervisor *s);
+
+/* Replaces a jail of the wrong kind. Sets aside what happened while idle, and returns the usage to
+ * count the cell's from. */
 struct usage jail_link_begin_cell(struct supervisor *s);
 
 /* The meter_event flags since the last call. */

@@ -22,24 +22,45 @@ struct publisher {
     bool journal_failing;
 };
 
-void publish_record(struct supervisor *s, const struct message *message)
+/* A journal that fails is logged once, and again only after it has worked. */
+static int append(struct supervisor *s, const struct message *message, bool durable,
+                  struct error *err)
+{
+    bool failing = s->journal && journal_append(s->journal, message, durable, err) < 0;
+    if (failing && !s->publisher->journal_failing)
+        log_error(s->config->id, "%s", err->text);
+    s->publisher->journal_failing = failing;
+    return failing ? -1 : 0;
+}
+
+void publish_record(struct supervisor *s, const struct message *message, bool durable)
 {
     struct error err;
-    bool failing = s->journal && journal_append(s->journal, message, &err) < 0;
-    if (failing && !s->publisher->journal_failing)
-        log_error(s->config->id, "%s", err.text);
-    s->publisher->journal_failing = failing;
-    s->unrecorded += failing;
+    if (append(s, message, durable, &err) == 0)
+        return;
+    s->unrecorded++;
+    journal_admit_loss(s->journal);
+}
+
+int publish_record_request(struct request *request, bool will_run, struct error *err)
+{
+    struct supervisor *s = request->supervisor;
+    if (!s->journal)
+        return 0;
+    publish_flush(s);
+    bool keyed = requests_key(request).data;
+    AUTO_MESSAGE struct message *redacted = redactor_message(s->redactor, request->message);
+    if (append(s, redacted, keyed, err) == 0)
+        return 0;
+    request->off_record = true;
+    s->unrecorded++;
+    return will_run && (keyed || journal_admit_loss(s->journal) < 0) ? -1 : 0;
 }
 
 static void send_out(struct supervisor *s, struct request *request, struct message *message)
 {
-    if (s->journal && request && request->cell && !message_is(message, "status")) {
-        if (journal_end(s->journal) < JOURNAL_MAX_OUTPUTS)
-            publish_record(s, message);
-        else
-            s->unrecorded++;
-    }
+    if (request && request->cell && !request->off_record && !message_is(message, "status"))
+        publish_record(s, message, false);
     clients_broadcast(s, request ? request->client : NULL, message);
 }
 
@@ -132,8 +153,7 @@ void publish_event(struct supervisor *s, const char *type, const char *content)
 {
     AUTO_MESSAGE struct message *event =
         message_make(CHANNEL_HOST, type, s->kernel_session, NULL, bytes_of(content));
-    if (s->journal && journal_end(s->journal) < JOURNAL_MAX_OUTPUTS)
-        publish_record(s, event);
+    publish_record(s, event, false);
     clients_notify(s, type, "%s", content);
 }
 

@@ -26,8 +26,14 @@ void publish_end(struct request *request, struct message *reply);
 /* Our own words, on the request's stderr. */
 void publish_notice(struct request *request, const char *text);
 
-/* Appends to the journal, if there is one. */
-void publish_record(struct supervisor *s, const struct message *message);
+/* Appends to the journal, if there is one, or else marks the loss there. */
+void publish_record(struct supervisor *s, const struct message *message, bool durable);
+
+/*
+ * The same for a cell or a command. One that `will_run` must not if this fails: the journal could
+ * not say that it had, or a retry with its key would run it again.
+ */
+int publish_record_request(struct request *request, bool will_run, struct error *err);
 
 /* A host-channel notice, for the journal and for clients that watch. */
 void publish_event(struct supervisor *s, const char *type, const char *content);

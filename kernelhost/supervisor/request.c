@@ -13,6 +13,12 @@ bool requests_is_heard(const struct request *request)
            !scan_bool(message_field(request->message, "silent"), false);
 }
 
+struct bytes requests_key(const struct request *request)
+{
+    struct bytes key = message_extra(request->message, "key");
+    return scan_type(key) == SCAN_STRING && requests_is_cell(request) ? key : NO_BYTES;
+}
+
 char *requests_reply_type(const struct request *request)
 {
     struct bytes stem = request->message->type;

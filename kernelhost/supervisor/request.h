@@ -23,8 +23,9 @@ struct request {
     struct file_changes *files; /* if it wants to know which it changed */
     bool busy, replied, idle;
     bool prompting;
-    bool repeat;                   /* its idempotency key has been seen before */
-    bool cancelled;                /* so its failure stops no other cell */
+    bool repeat;     /* its idempotency key has been seen before */
+    bool off_record; /* the journal could not take it, so its output and reply stay out too */
+    bool cancelled;  /* so its failure stops no other cell */
     bool failing, doomed, settled; /* stop_on_error.c's */
     struct policy_check *check;    /* while it is being judged */
     struct event *straggler;
@@ -35,6 +36,9 @@ bool requests_is_cell(const struct request *request);
 
 /* Whether it is a cell whose output someone will see: one that is not silent. */
 bool requests_is_heard(const struct request *request);
+
+/* Its idempotency key as spelled, or NO_BYTES. */
+struct bytes requests_key(const struct request *request);
 
 /* The type of its reply, which the caller frees. NULL if it gets none. */
 char *requests_reply_type(const struct request *request);

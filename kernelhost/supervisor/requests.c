@@ -98,6 +98,12 @@ static bool step(struct request *request)
     }
     if (request->cell)
         return running_cell_start(request);
+    struct stop_reason unrecorded = {CAUSE_UNRECORDED};
+    if (message_is(request->message, "guest_command") &&
+        publish_record_request(request, true, &unrecorded.detail) < 0) {
+        requests_fail(request, &unrecorded);
+        return true;
+    }
     if (request->message->channel == CHANNEL_HOST)
         running_cell_watch_files(request);
     request->stage = STAGE_SENT;

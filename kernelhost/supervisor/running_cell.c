@@ -105,15 +105,14 @@ void running_cell_watch_files(struct request *request)
         request->files = file_changes_begin(request->supervisor->meter, workspace);
 }
 
-static void record(struct request *request)
+static int record(struct request *request, bool will_run, struct error *err)
 {
     struct running_cell *cell = request->cell;
     if (cell->recorded)
-        return;
+        return 0;
     cell->recorded = true;
     cell->unrecorded = request->supervisor->unrecorded;
-    if (requests_is_cell(request))
-        idempotency_record(request);
+    return requests_is_cell(request) ? idempotency_record(request, will_run, err) : 0;
 }
 
 bool running_cell_start(struct request *request)
@@ -129,7 +128,11 @@ bool running_cell_start(struct request *request)
     cell->usage = jail_link_begin_cell(s);
     if (s->life.phase != PHASE_RUNNING)
         return false; /* it was past a limit, and is being replaced */
-    record(request);
+    struct stop_reason unrecorded = {CAUSE_UNRECORDED};
+    if (record(request, true, &unrecorded.detail) < 0) {
+        running_cell_fail(request, &unrecorded);
+        return true;
+    }
     running_cell_watch_files(request);
     cell->started = clock_now();
     if (cell->limit) {
@@ -246,6 +249,17 @@ static void add_code(struct buffer *out, const struct request *request)
     scan_quote(out, utf8_head(buffer_view(&redacted), MAX_CODE_IN_NOTICE));
 }
 
+/* With the time by our own clock, since the header's date is the jail's word. */
+static void record_reply(struct request *request, const struct message *reply, struct bytes verdict)
+{
+    AUTO_FREE char *now = xasprintf("%.3f", clock_wall());
+    AUTO_BUFFER struct buffer dated = {0};
+    scan_set(&dated, verdict, "ended", bytes_of(now));
+    AUTO_MESSAGE struct message *record =
+        message_with_member(reply, PART_METADATA, "kernelhost", buffer_view(&dated));
+    publish_record(request->supervisor, record, requests_key(request).data);
+}
+
 /* Sends `reply` with the verdict in its metadata. `extra` is more members, each after a comma. */
 static void conclude(struct request *request, const struct message *reply, const char *status,
                      enum state state, const char *extra)
@@ -257,7 +271,8 @@ static void conclude(struct request *request, const struct message *reply, const
     buffer_printf(&verdict, "%s}", extra);
     AUTO_MESSAGE struct message *final =
         message_with_member(reply, PART_METADATA, "kernelhost", buffer_view(&verdict));
-    publish_record(s, final);
+    if (s->journal && !request->off_record)
+        record_reply(request, final, buffer_view(&verdict));
     if (requests_is_cell(request)) {
         if (request->stage == STAGE_SENT && requests_is_heard(request))
             s->failures = same(status, "ok") ? 0 : s->failures + 1;
@@ -273,7 +288,7 @@ static void conclude(struct request *request, const struct message *reply, const
 /* As ipykernel's, the reply has no execution_count, which a front end would show as a run. */
 static void abort_unrun(struct request *request)
 {
-    record(request);
+    record(request, false, &(struct error){0});
     AUTO_MESSAGE struct message *reply = requests_reply(request, BYTES("{\"status\":\"aborted\"}"));
     conclude(request, reply, "aborted", STATE_KEPT, "");
 }
@@ -313,7 +328,7 @@ void running_cell_fail(struct request *request, const struct stop_reason *cause)
     struct stop_reason reason = *cause;
     if (reason.cause == CAUSE_TIME && cell->started)
         reason.used = clock_now() - cell->started;
-    record(request);
+    record(request, false, &(struct error){0});
     if (!request->busy)
         publish_status(request, "busy");
     request->busy = true;
@@ -359,6 +374,10 @@ static void pass_reply(struct request *request, const char *status, enum state s
     if (!request->cell->begun)
         set_pending_notice(request);
     AUTO_FREE char *note = limits_met_text(met, s->limits, s->best_effort);
+    if (s->jail_is_full && jail_link_needs_full_jail(s)) {
+        free(note);
+        note = workspace_full_text(s->workspace_size, s->limits);
+    }
     if (note && requests_is_heard(request))
         publish_notice(request, note);
     AUTO_FREE char *more = requests_is_heard(request) ? openings_take_notice(s->openings) : NULL;

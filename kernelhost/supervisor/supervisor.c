@@ -51,6 +51,9 @@ int supervisor_run(const struct session_config *config)
     }
     event_base_dispatch(s.loop);
 
+    if (supervisor_is_detached(&s) && !s.disposable)
+        fdatasync(journal_fd(s.journal));
+
     /* In this order, a client that sees its socket close can start the session anew at once. */
     journal_close(&s.journal);
     if (supervisor_is_detached(&s))

@@ -58,8 +58,10 @@ struct supervisor {
     struct strings subshells; /* their ids, as spelled */
     bool checkpoints, meter_busy;
     struct usage usage; /* as last read, which outlasts the jail */
-    double earlier_cpu; /* of the jails before it */
-    unsigned holds;     /* reasons not to read the link */
+    bool workspace_is_private, jail_is_full;
+    uint64_t workspace_size; /* as last known, if it is private */
+    double earlier_cpu;      /* of the jails before it */
+    unsigned holds;          /* reasons not to read the link */
 
     /* clients.c */
     TAILQ_HEAD(, client) clients;

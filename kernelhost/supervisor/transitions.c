@@ -13,7 +13,8 @@
 static void start_jail(struct supervisor *s)
 {
     s->execution_count = 0;
-    keeper_link_ask(s, KEEPER_START);
+    s->jail_is_full = jail_link_needs_full_jail(s);
+    keeper_link_ask(s, s->jail_is_full ? KEEPER_START_FULL : KEEPER_START);
 }
 
 static void kill_jail(struct supervisor *s)

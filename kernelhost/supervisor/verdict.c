@@ -28,6 +28,9 @@ static const struct {
     [CAUSE_EXIT] = {"exit", "died", "KernelDied"},
     [CAUSE_UNEXPECTED] = {"unexpected_value", "error", "UnexpectedValue"},
     [CAUSE_HOST] = {"host_failure", "died", "KernelDied"},
+    [CAUSE_UNRECORDED] = {"unrecorded", "denied", "NotRecorded"},
+    [CAUSE_FULL] = {"disk", "error", "DiskLimitExceeded"},
+    [CAUSE_ROOM] = {"restart", "died", "KernelDied"},
     [CAUSE_SILENCE] = {"silence", "error", "NoReply"},
     [CAUSE_OVERLOAD] = {"overload", "denied", "PolicyDenied"},
     [CAUSE_DENIED] = {"denied", "denied", "PolicyDenied"},
@@ -142,6 +145,17 @@ static bool add_cause(struct buffer *text, const struct stop_reason *reason,
     case CAUSE_HOST:
         buffer_add_text(text, "The session ended through no fault of its code");
         return true;
+    case CAUSE_UNRECORDED:
+        buffer_add_text(text, "Nothing was run, because the server could not record it");
+        return false;
+    case CAUSE_FULL:
+        buffer_add_text(text, "The kernel was restarted to close its workspace to writing");
+        return true;
+    case CAUSE_ROOM:
+        buffer_add_text(
+            text,
+            "The workspace has room again, and the kernel was restarted to open it to writing");
+        return true;
     case CAUSE_SILENCE:
         buffer_add_text(text, "The kernel finished with this request without answering it");
         return false;
@@ -169,6 +183,14 @@ char *stop_reason_text(const struct stop_reason *reason, const struct profile *l
         buffer_printf(&text, " %s%s%s.", STATES[reason->state].clause, remedy ? "; " : "",
                       remedy ? remedy : "");
     return buffer_take(&text);
+}
+
+char *workspace_full_text(uint64_t size, const struct profile *limits)
+{
+    return xasprintf(
+        "The workspace holds %s, over twice its disk limit of %s, so for now its files "
+        "can only be read and deleted. Delete some; --disk raises the limit.",
+        size_text(size).text, size_text(limits->quota.disk).text);
 }
 
 char *limits_met_text(unsigned events, const struct profile *limits, unsigned best_effort)

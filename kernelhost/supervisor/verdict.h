@@ -23,6 +23,9 @@ enum cause {
     CAUSE_EXIT,
     CAUSE_UNEXPECTED, /* its value does not fit the schema */
     CAUSE_HOST,       /* one of our own processes failed */
+    CAUSE_UNRECORDED, /* it would have run without a trace in the journal */
+    CAUSE_FULL,       /* the workspace is far past its quota */
+    CAUSE_ROOM,       /* and then no longer */
     CAUSE_SILENCE,    /* the kernel went idle without a reply */
     CAUSE_OVERLOAD,
     CAUSE_DENIED,
@@ -60,3 +63,6 @@ char *stop_reason_text(const struct stop_reason *reason, const struct profile *l
 
 /* For limits that the code met without being stopped, from meter_event flags. NULL if none. */
 char *limits_met_text(unsigned events, const struct profile *limits, unsigned best_effort);
+
+/* For a jail that cannot write in its workspace. The caller frees it. */
+char *workspace_full_text(uint64_t size, const struct profile *limits);

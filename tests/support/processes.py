@@ -46,8 +46,14 @@ def launcher_of(server):
     return wait_until(lambda: children(warden_of(server), "kh-launcher"))[0]
 
 
+def supervisors_of(launcher):
+    """Oldest first."""
+    spawners = children(launcher, "kh-spawner")
+    return [each for spawner in spawners for each in children(spawner, "kh-supervisor")]
+
+
 def supervisor_of(keeper):
-    """The spawner's child, which its keeper knows by a pidfd."""
+    """The spawner's child that a keeper holds a pidfd of, once its first jail has started."""
 
     def held():
         for entry in Path(f"/proc/{keeper.pid}/fdinfo").iterdir():
@@ -112,13 +118,13 @@ def private_memory(process):
 
 
 class Family:
-    """One session's processes. It is the newest session of the server, once it has an engine."""
+    """One session's processes. It is the newest session of the server, which must have answered."""
 
-    def __init__(self, server):
+    def __init__(self, server, supervisor=None):
         self.gateway, self.launcher = gateway_of(server), launcher_of(server)
         wait_until(lambda: not children(self.launcher, "kh-launcher"))  # a keeper yet to be named
         self.keeper = wait_until(lambda: children(self.launcher, "kh-keeper"))[-1]
-        self.supervisor = supervisor_of(self.keeper)
+        self.supervisor = supervisor or supervisor_of(self.keeper)
         self.members = [self.keeper, self.supervisor]
 
     @property

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "kernelhost/session/journal.h"
 #include "protocol/frame.h"
 #include "protocol/link.h"
 #include "protocol/signing.h"
@@ -106,33 +105,6 @@ TEST(the_signature_is_the_hmac_of_the_four_frames)
     assert_null(signer_new("hmac-none", BYTES("Jefe"), &err));
 }
 
-static bool count(void *context, UNUSED struct message *message, UNUSED uint64_t offset)
-{
-    ++*(size_t *)context;
-    return true;
-}
-
-TEST(a_journal_torn_at_any_byte_keeps_its_whole_records_and_takes_more)
-{
-    AUTO_MESSAGE struct message *message = sample();
-    AUTO_BUFFER struct buffer whole = {0};
-    buffer_add_text(&whole, JOURNAL_MAGIC);
-    frame_encode(&whole, message);
-    size_t first_end = whole.size;
-    frame_encode(&whole, message);
-    for (size_t size = 0; size < whole.size; size++) {
-        struct error err;
-        size_t before = 0, after = 0;
-        int fd = memfd_create("journal", 0);
-        file_write_fd(fd, bytes_first(buffer_view(&whole), size));
-        AUTO(journal_close) struct journal *journal = journal_open(fd, count, &before, &err);
-        assert_int_equal(before, size >= first_end);
-        assert_int_equal(journal_append(journal, message, &err), 0);
-        assert_int_equal(journal_read(fd, 0, count, &after, &err), 0);
-        assert_int_equal(after, before + 1);
-    }
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -140,7 +112,6 @@ int main(void)
         cmocka_unit_test(a_frame_past_the_caps_ends_the_link_at_its_eighth_byte),
         cmocka_unit_test(a_message_type_cannot_hide_behind_an_escape),
         cmocka_unit_test(the_signature_is_the_hmac_of_the_four_frames),
-        cmocka_unit_test(a_journal_torn_at_any_byte_keeps_its_whole_records_and_takes_more),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

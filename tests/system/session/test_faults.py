@@ -23,6 +23,7 @@ from support.processes import (
     is_running,
     launcher_of,
     resume,
+    supervisors_of,
     suspend,
     warden_of,
 )
@@ -95,6 +96,14 @@ def delete_without_trace(server, name, family):
     assert str(server.state) not in Path("/proc/self/mountinfo").read_text()
 
 
+def create(server, name):
+    """Returns as soon as the session has a supervisor, which may be before it has a jail."""
+    launcher = launcher_of(server)
+    earlier = set(supervisors_of(launcher))
+    assert server.request("PUT", f"/v1/sessions/{name}", json={}).status == 201
+    return Family(server, *wait_until(lambda: set(supervisors_of(launcher)) - earlier))
+
+
 def hold(server, name, **options):
     events = server.events(name, HELD, **options)
     assert "held" in str(next(events))
@@ -103,11 +112,7 @@ def hold(server, name, **options):
 
 @pytest.mark.parametrize("role", SESSION_ROLES)
 def test_a_session_killed_as_it_starts_can_be_used_again(server, name, role):
-    launcher = launcher_of(server)
-    earlier = set(children(launcher, "kh-keeper"))
-    assert server.request("PUT", f"/v1/sessions/{name}", json={}).status == 201
-    wait_until(lambda: set(children(launcher, "kh-keeper")) - earlier)
-    family = Family(server)
+    family = create(server, name)
     family.kill(role)
     first = server.execute(name, "1")  # which may reach the dying jail or its successor
     assert first["status"] == "ok" or (first["state"] == "lost" and first["error"]["message"])
@@ -174,12 +179,11 @@ def test_a_gateway_killed_at_any_stage_comes_back_to_what_it_had_acknowledged(me
     stopping.supervisor.suspend()  # so that the deletion cannot finish
     deleting = server.send("DELETE", "/v1/sessions/stopping")
     wait_until(lambda: server.request("GET", "/v1/sessions/stopping").status == 404)
-    assert server.request("PUT", "/v1/sessions/starting", json={}).status == 201
-    starting = Family(server)
+    starting = create(server, "starting")
     helpers = [running.launcher, *children(running.launcher)]
 
     server.kill()
-    stopping.supervisor.resume()
+    resume(stopping.supervisor)
     for each in (events, half, deleting):
         each.close()
     server.start()
@@ -204,8 +208,7 @@ def waiting_for_its_engine(server, name, spare):
     """A new session whose jail is built, and which gets no further within the block."""
     suspend(spare)
     try:
-        assert server.request("PUT", f"/v1/sessions/{name}", json={}).status == 201
-        family = Family(server)
+        family = create(server, name)
         assert not children(family.init)
         yield family
     finally:
@@ -242,7 +245,7 @@ def test_sessions_at_every_stage_outlive_what_starts_them(me, role):
     spare = running.spare
     with waiting_for_its_engine(server, "starting", spare) as starting:
         starting.kill(role)
-    stopping.supervisor.resume()
+    resume(stopping.supervisor)
 
     assert server.value("starting", "6 * 7") == "42"
     assert server.receive(deleting).status == 204 and not home.exists()
@@ -300,8 +303,9 @@ def test_whatever_is_stopped_is_continued_and_a_killed_spawner_is_replaced(serve
 @pytest.mark.parametrize("role", ["bridge", "kernel"])
 def test_a_bridged_session_can_be_killed_at_each_stage_in_turn(me, role):
     server = Server(me, *puppet_options(me))
+    family = create(server, "a")
     assert server.file("PUT", "a", "uploaded", body=b"up").status == 201
-    family, work = Family(server), home_of(server, "a") / "workspace"
+    work = home_of(server, "a") / "workspace"
 
     def assert_loss_is_admitted():
         told = server.execute("a", "assert 'x' not in globals()")

@@ -1,6 +1,7 @@
 """A kernel that breaks the protocol harms nothing but its own cell."""
 
 import os
+import socket
 
 import pytest
 import zmq
@@ -49,12 +50,13 @@ for parent in request, {'msg_id': 'nobody'}:
     send('status', {'execution_state': 'dead'}, parent=parent)
     send('status', {'execution_state': 'busy'}, parent=parent)
     send('shutdown_reply', {'restart': True}, parent=parent)
+    send('execute_reply', {'status': 'forged'}, parent=parent)
     send('complete_reply', {'status': 'ok'}, 'shell', parent=parent)
 for _ in range(2):
     send('execute_reply', answer, 'shell', metadata={'kernelhost': {'status': 'forged'}})
 """)
     assert [c["execution_state"] for c in cell.of_type("status")] == ["busy", "idle"]
-    assert not cell.of_type("shutdown_reply")
+    assert not cell.of_type("shutdown_reply") and not cell.of_type("execute_reply")
     assert (cell.reply["msg_type"], cell.verdict["status"]) == ("execute_reply", "ok")
     assert_well(puppet)
     assert not puppet.has_message("shell", 0)
@@ -137,3 +139,35 @@ def test_the_host_holds_no_socket_in_the_jail_but_the_link(puppet):
     assert in_jail(puppet.process_named("bridge"))
     assert not in_jail(puppet.process_named("kh-supervisor"))
     assert not in_jail(puppet.process_named("kh-keeper"))
+
+
+def test_an_interrupt_that_leaves_no_reply_does_not_claim_that_nothing_ran(puppet):
+    request = puppet.submit("""
+import time
+finish = False
+try:
+    send('stream', dict(name='stdout', text='begun'))
+    time.sleep(60)
+except KeyboardInterrupt:
+    send('status', {'execution_state': 'idle'})
+""")
+    puppet.wait_for_output(request, "begun")
+    puppet.interrupt()
+    cell = puppet.finish(request)
+    assert cell.verdict["status"] == "interrupted" and "may have run" in cell.error["evalue"]
+
+
+@pytest.mark.skipif(SANITIZED, reason="ASan's heap is not the one that the supervisor watches")
+def test_a_stranger_who_never_ends_a_message_is_cut_off_and_the_session_goes_on(me):
+    kernel = Kernel(me, *puppet_options(me), transport="tcp")
+    greeting = b"\xff" + bytes(8) + b"\x7f\x03\x00" + b"NULL".ljust(52, b"\0")
+    ready = b"\x05READY\x0bSocket-Type\0\0\0\x06DEALER"
+    more = b"\x03" + (1 << 20).to_bytes(8, "big") + bytes(1 << 20)
+    with socket.create_connection(("127.0.0.1", kernel.client.shell_port)) as stranger:
+        stranger.sendall(greeting + bytes([4, len(ready)]) + ready)
+        sent = 0
+        with pytest.raises(ConnectionError):
+            for sent in range(1024):  # noqa: B007
+                stranger.sendall(more)
+    assert sent > 256 and "cut 1 of the connections" in kernel.log
+    assert_well(kernel, most=1 << 30)

@@ -1,0 +1,7 @@
+# A full disk, an I/O error and a kill at every write of stored state. `make test` tries a few.
+
+.PHONY: test-faults
+
+test-faults: all
+	FAULTS=all KERNELHOST=$(BUILD)/kernelhost $(PYTHON) -m pytest -q --timeout=0 \
+		tests/system/session/test_storage_faults.py
