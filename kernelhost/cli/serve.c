@@ -8,7 +8,8 @@
 /* As typed: settings.c reads them as it does the configuration file's "server". */
 struct arguments {
     const char *listen, *state, *tokens, *host_number, *tls_cert, *tls_key, *base_path;
-    const char *sessions, *memory, *rate, *connections, *header_timeout, *stock, *retain, *drain;
+    const char *sessions, *memory, *disk, *rate, *connections, *header_timeout, *stock, *retain,
+        *drain;
     struct strings origins, hosts, librechat_keys;
     bool keep_sessions, log_requests;
 };
@@ -30,6 +31,7 @@ static const struct flag FLAGS[] = {
      "take LibreChat's signed tokens under this Ed25519 public key, as that token; repeatable"},
     {"max-sessions", 0, FLAG_TEXT, AT(sessions), "N", "running at once [256]"},
     {"max-memory", 0, FLAG_TEXT, AT(memory), "SIZE", "the sum of their memory limits [none]"},
+    {"max-disk", 0, FLAG_TEXT, AT(disk), "SIZE", "that all sessions take, also ended ones [none]"},
     {"max-rate", 0, FLAG_TEXT, AT(rate), "N", "requests a second [none]"},
     {"max-connections", 0, FLAG_TEXT, AT(connections), "N", "open at once [4096]"},
     {"header-timeout", 0, FLAG_TEXT, AT(header_timeout), "TIME", "to send a request's head [10s]"},

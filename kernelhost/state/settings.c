@@ -3,7 +3,7 @@
 #include "kernelhost/profile/config.h"
 #include "kernelhost/state/session_record.h"
 
-#define MAX_KEYS 24
+#define MAX_KEYS 32
 
 enum kind {
     KIND_MEASURE,
@@ -36,6 +36,7 @@ static const struct key SERVER_KEYS[MAX_KEYS] = {
     {"log-requests", SETTING(log_requests), KIND_SWITCH},
     {"max-sessions", SETTING(overall.sessions), KIND_MEASURE, MEASURE_COUNT},
     {"max-memory", SETTING(overall.memory), KIND_MEASURE, MEASURE_SIZE},
+    {"max-disk", SETTING(overall.disk), KIND_MEASURE, MEASURE_SIZE},
     {"max-rate", SETTING(overall.rate), KIND_MEASURE, MEASURE_NUMBER},
     {"max-connections", SETTING(max_connections), KIND_MEASURE, MEASURE_COUNT},
     {"header-timeout", SETTING(header_timeout), KIND_MEASURE, MEASURE_SECONDS},
@@ -47,6 +48,7 @@ static const struct key SERVER_KEYS[MAX_KEYS] = {
 static const struct key TENANT_KEYS[MAX_KEYS] = {
     {"max-sessions", offsetof(struct tenant_limits, sessions), KIND_MEASURE, MEASURE_COUNT},
     {"max-memory", offsetof(struct tenant_limits, memory), KIND_MEASURE, MEASURE_SIZE},
+    {"max-disk", offsetof(struct tenant_limits, disk), KIND_MEASURE, MEASURE_SIZE},
     {"max-rate", offsetof(struct tenant_limits, rate), KIND_MEASURE, MEASURE_NUMBER},
 };
 

@@ -8,6 +8,7 @@
 struct tenant_limits {
     uint64_t sessions; /* that are running */
     uint64_t memory;   /* the sum of their memory limits */
+    uint64_t disk;     /* that all sessions take, running or ended */
     double rate;       /* requests a second */
 };
 

@@ -7,12 +7,14 @@ import base64
 import json
 import os
 import subprocess
+from functools import partial
 
 import pytest
 from support.course import Course
 from support.load import MIB, LeanClient, host_memory, report, scaled, timed
-from support.processes import Family
+from support.processes import Family, gateway_of
 from support.server import Server
+from support.state import add_sessions, add_tokens
 
 AT_MOST = 15  # times the cost, for ten times the job
 
@@ -72,6 +74,74 @@ def test_a_workspace_of_many_files_costs_in_proportion(me):
         report("workspace", files=count, cpu=costs[-1], host_mib=memory, cell_ms=cell * 1e3)
         report("  seconds", listing=listing, upload=upload, erasure=erasure)
     assert costs[1] <= AT_MOST * costs[0] + 0.1
+
+
+def gateway_cost(server, action):
+    before = cpu_of(gateway_of(server))
+    action()
+    return cpu_of(gateway_of(server)) - before
+
+
+def test_a_new_token_costs_the_same_beside_any_number(me):
+    costs = []
+    for count in sizes(300_000):
+        server = Server(me)
+        server.stop()
+        add_tokens(server.state, [f"secret-{i}" for i in range(count)])
+        server.start()
+
+        def use_new_tokens(server=server):
+            for _ in range(20):
+                LeanClient(server, server.new_token()["token"]).request("GET", "/v1/sessions")
+
+        costs.append(gateway_cost(server, use_new_tokens))
+        report("20 new tokens", beside=count, cpu=costs[-1], host_mib=host_memory(server))
+    assert costs[1] <= 1.5 * costs[0] + 0.1
+
+
+def test_a_list_of_sessions_costs_in_proportion_and_a_page_the_same(me):
+    lists, pages = [], []
+    for count in sizes(100_000):
+        server = Server(me)
+        server.stop()
+        add_sessions(server.state, [f"s{i}" for i in range(count)])
+        server.start()
+        read = partial(LeanClient(server).request, "GET")
+        lists.append(gateway_cost(server, partial(read, "/v1/sessions")))
+        pages.append(
+            gateway_cost(server, partial(read, f"/v1/sessions?limit=50&after=s{count // 2}"))
+        )
+        report("sessions", count=count, list_cpu=lists[-1], page_cpu=pages[-1])
+        report("  memory", host_mib=host_memory(server))
+    assert lists[1] <= AT_MOST * lists[0] + 0.1 and pages[1] <= pages[0] + 0.05
+
+
+def test_many_uploads_cost_in_proportion(me):
+    server, costs = Server(me), []
+    client = LeanClient(server)
+    for count in sizes(30_000):
+
+        def upload_all(count=count):
+            for number in range(count):
+                client.request("PUT", f"/v1/sessions/s{count}/files/{number}", "content")
+
+        costs.append(gateway_cost(server, upload_all))
+        report("uploads", files=count, cpu=costs[-1])
+    assert costs[1] <= AT_MOST * costs[0] + 0.1
+
+
+def test_what_a_session_makes_the_host_store_is_shown_and_bounded(me):
+    server = Server(me, "--disk", "16M")
+    client = LeanClient(server)
+    write = "import uuid\nfor _ in range(64): open(uuid.uuid4().hex, 'wb').write(bytes(2**20))"
+    for rounds in sizes(250):
+        for _ in range(rounds):
+            client.execute("a", write)
+            client.execute("a", "print('x' * 2**23)")
+        usage = client.request("GET", "/v1/sessions/a")["usage"]
+        held = sum(each.lstat().st_blocks for each in (server.state / "sessions").rglob("*")) * 512
+        report("stored", rounds=rounds, mib=held / MIB, journal_mib=usage["stored"] / MIB)
+        assert held <= usage["disk"] + usage["stored"] + MIB
 
 
 def test_a_large_dataset_costs_nothing_until_it_is_read(me):

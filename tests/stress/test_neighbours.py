@@ -1,11 +1,16 @@
-"""With a session at each quota at once, an ordinary one and /healthz still answer promptly."""
+"""An ordinary session answers promptly beside sessions at their quotas, or a demanding tenant."""
 
+import multiprocessing
+import resource
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
-from support.load import LeanClient, host_memory, percentile, report, scaled, timed
+import pytest
+from support import demands
+from support.load import MIB, LeanClient, host_memory, percentile, report, scaled, timed
+from support.processes import gateway_of, private_memory
 from support.server import Server
 
 QUOTAS = "--cpus 0.25 --memory 256M --pids 32 --disk 32M --max-output 1M --timeout 2".split()
@@ -76,3 +81,49 @@ def test_an_ordinary_session_hardly_notices_neighbours_at_every_quota(me):
     report("times each quota was met", **met)
     assert all(met[name] for name in NOISE)
     assert noisy <= 5 * quiet
+
+
+# A tenant's share of 256 MiB, one long job's notebook as it is built, and 100,000 records.
+GATEWAY_MIB = 256 + 256 + 128
+
+
+def cells_and_downloads(server, token):
+    """Their 99th percentiles in milliseconds, and the most MiB that the gateway held."""
+    client, gateway = LeanClient(server, token), gateway_of(server)
+    cells, downloads, peak = [], [], 0
+    for turn in range(ROUND_TRIPS):
+        cells.append(timed(client.value, "ordinary", "1 + 1"))
+        downloads.append(timed(client.request, "GET", "/v1/sessions/ordinary/files/small"))
+        if turn % 50 == 0:
+            peak = max(peak, private_memory(gateway) / MIB)
+        time.sleep(PAUSE)
+    return percentile(cells, 0.99) * 1e3, percentile(downloads, 0.99) * 1e3, peak
+
+
+@pytest.mark.parametrize("demand", demands.ALL, ids=lambda demand: demand.__name__)
+def test_an_ordinary_tenant_hardly_notices_a_demanding_one(me, demand):
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    server = Server(me, *demands.OPTIONS)
+    token = server.new_token("--tenant", "ordinary")["token"]
+    server.file("PUT", "ordinary", "small", body=b"42", token=token)
+    server.value("ordinary", "1", token=token)
+    repeat = demand(server)
+    *quiet, _ = cells_and_downloads(server, token)
+
+    def keep_demanding():
+        while True:
+            repeat()
+
+    neighbour = multiprocessing.get_context("fork").Process(target=keep_demanding)
+    neighbour.start()
+    try:
+        *noisy, peak = cells_and_downloads(server, token)
+        assert neighbour.is_alive()
+    finally:
+        neighbour.kill()
+        neighbour.join()
+    report(f"{demand.__name__}: p99 of a cell, ms", quiet=quiet[0], noisy=noisy[0])
+    report("  of a download, ms", quiet=quiet[1], noisy=noisy[1], gateway_mib=peak)
+    assert peak <= GATEWAY_MIB
+    assert all(after <= 3 * before for before, after in zip(quiet, noisy))

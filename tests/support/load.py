@@ -33,9 +33,9 @@ def report(what, **figures):
 class LeanClient:
     """One connection that stays open, and no checking of schemas."""
 
-    def __init__(self, server):
+    def __init__(self, server, token=None):
         self.connection = server.connect()
-        self.headers = {"Authorization": f"Bearer {server.token}"}
+        self.headers = {"Authorization": f"Bearer {token or server.token}"}
 
     def request(self, method, path, body=None):
         self.connection.request(method, path, body and json.dumps(body).encode(), self.headers)

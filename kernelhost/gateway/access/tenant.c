@@ -71,6 +71,30 @@ struct tenant *tenants_get(struct tenants *tenants, const char *name)
     return tenant;
 }
 
+static int has_disk(const struct tenant_usage *usage, const char *who, uint64_t more,
+                    struct error *err)
+{
+    uint64_t most = usage->allowed.disk;
+    if (!most || (usage->disk < most && more <= most - usage->disk))
+        return 0;
+    return error_because(err, EDQUOT,
+                         "%s has used %s of its %s of disk; delete some sessions or files", who,
+                         size_text(usage->disk).text, size_text(most).text);
+}
+
+int tenant_has_disk(const struct tenant *tenant, uint64_t more, struct error *err)
+{
+    if (has_disk(&tenant->usage, "this tenant", more, err) < 0)
+        return -1;
+    return has_disk(tenant->overall, "the server", more, err);
+}
+
+void tenant_recharge_disk(struct tenant *tenant, uint64_t before, uint64_t now)
+{
+    tenant->usage.disk += now - before;
+    tenant->overall->disk += now - before;
+}
+
 static int has_room(const struct tenant_usage *usage, const char *who, uint64_t memory,
                     struct error *err)
 {
@@ -91,7 +115,7 @@ static int has_room(const struct tenant_usage *usage, const char *who, uint64_t 
                              "delete one, ask for less or try again later",
                              who, size_text(usage->memory).text, size_text(most->memory).text,
                              size_text(memory).text);
-    return 0;
+    return has_disk(usage, who, 0, err);
 }
 
 int tenant_has_room(const struct tenant *tenant, uint64_t memory, struct error *err)

@@ -12,7 +12,7 @@
 /* Use set against an allowance. */
 struct tenant_usage {
     struct tenant_limits allowed;
-    uint64_t sessions, memory;
+    uint64_t sessions, memory, disk;
     double credit, credited; /* requests that may come at once, and as of when */
 };
 
@@ -53,6 +53,10 @@ struct tenant *tenants_get(struct tenants *tenants, const char *name);
 int tenant_has_room(const struct tenant *tenant, uint64_t memory, struct error *err);
 void tenant_charge(struct tenant *tenant, uint64_t memory);
 void tenant_refund(struct tenant *tenant, uint64_t memory);
+
+/* Whether its sessions may store so much more; if not, EDQUOT. */
+int tenant_has_disk(const struct tenant *tenant, uint64_t more, struct error *err);
+void tenant_recharge_disk(struct tenant *tenant, uint64_t before, uint64_t now);
 
 /* Whether the server as a whole could take even the smallest session. */
 int tenants_have_room(const struct tenants *tenants, struct error *err);

@@ -324,6 +324,7 @@ static void on_removed(void *job)
 {
     AUTO(file_job_free) struct file_job *task = job;
     uploads_measure_again(task->session);
+    usage_refresh(task->session);
     task->removed(task->context, conclude(task, "file_deleted", json_object()));
 }
 

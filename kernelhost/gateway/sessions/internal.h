@@ -62,8 +62,17 @@ void usage_end_cell(struct gateway_session *session, struct bytes verdict);
 /* Once the supervisor has ended: makes what it used a part of the record. */
 void usage_settle(struct gateway_session *session);
 
+/* Makes the tenant's count of disk agree with the record's usage. */
+void usage_charge_disk(struct gateway_session *session);
+
 /* Refreshes the sizes in the record's usage on a thread, and then calls `done`. */
 void usage_measure(struct gateway_session *session, void (*done)(void *context), void *context);
+
+/* The same after a change to its files, if any limit on disk depends on it. */
+void usage_refresh(struct gateway_session *session);
+
+/* Counts it without measuring, unless it `replaced` a file. */
+void usage_add_upload(struct gateway_session *session, uint64_t size, bool replaced);
 
 /* upload.c: something other than an upload may have changed the workspace. */
 void uploads_measure_again(struct gateway_session *session);

@@ -70,6 +70,7 @@ static void enter(struct registry *registry, struct gateway_session *session)
             (tenant->session_count - 1 - place) * sizeof(struct gateway_session *));
     tenant->sessions[place] = session;
     session_weigh(session);
+    usage_charge_disk(session);
 }
 
 static struct gateway_session *leave(struct gateway_session *session)

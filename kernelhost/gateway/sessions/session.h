@@ -71,6 +71,8 @@ struct gateway_session {
 
     struct pending_calls calls;              /* pending_calls.c */
     struct cpu_meter cpu;                    /* usage.c */
+    uint64_t disk_charged;                   /* usage.c */
+    bool refreshing;                         /* usage.c */
     struct arrivals arrivals;                /* upload.c */
     size_t record_weight;                    /* storage.c */
     LIST_HEAD(, named_execution) executions; /* named_execution.c */

@@ -266,6 +266,7 @@ void session_erase(struct gateway_session *session, void (*done)(void *context),
     session->deleted = true;
     if (session->tenant) {
         session_weigh(session);
+        usage_charge_disk(session);
         erasure->awaited++;
         erasure->change->held = share_hold_reply(&session->tenant->share);
         job_queue_add(queue_of(session), mark_deleted, on_step_over, erasure);

@@ -183,6 +183,7 @@ static void end(struct upload *upload)
     session->arrivals.arriving -= upload->size;
     if (upload->committed && !upload->failed) {
         session->arrivals.arrived += roundup(upload->size, PAGE);
+        usage_add_upload(session, roundup(upload->size, PAGE), upload->replaced);
         session->tenant->counters.uploaded += upload->size;
         audit_write(session->gateway->audit, "upload", upload->token, &session->record,
                     json_pack("{so sI}", "path", files_spell(buffer_view(&upload->path)), "size",
@@ -201,6 +202,8 @@ static int check_room(const struct upload *upload, struct error *err)
     const struct gateway_session *session = upload->session;
     if (session->deleted)
         return error_because(err, ENOENT, "the session was deleted");
+    if (tenant_has_disk(session->tenant, MAX(upload->size, upload->expected), err) < 0)
+        return -1;
     uint64_t quota = session->record.limits.quota.disk;
     uint64_t taken = upload->used - upload->freed +
                      (session->arrivals.arrived - upload->arrived_before) +

@@ -17,10 +17,23 @@ static void advance_cpu(struct gateway_session *session, double seconds)
     session->cpu.seen = seconds;
 }
 
+void usage_charge_disk(struct gateway_session *session)
+{
+    const struct lasting_usage *usage = &session->record.usage;
+    uint64_t now = session->deleted ? 0 : usage->disk + usage->stored;
+    tenant_recharge_disk(session->tenant, session->disk_charged, now);
+    session->disk_charged = now;
+}
+
 void usage_report(struct gateway_session *session, struct bytes usage)
 {
     advance_cpu(session, scan_number(scan_get(usage, "cpu_seconds"), 0));
     session->cpu.inherited = false;
+    double disk = scan_number(scan_get(usage, "disk"), -1);
+    if (session->tenant && disk >= 0 && disk < (double)INT64_MAX) {
+        session->record.usage.disk = (uint64_t)disk;
+        usage_charge_disk(session);
+    }
 }
 
 /* A cell's own figure is all that is known of a supervisor that is killed before it is asked. */
@@ -33,6 +46,7 @@ void usage_end_cell(struct gateway_session *session, struct bytes verdict)
 {
     double cell = scan_number(scan_get(scan_get(verdict, "usage"), "cpu_ms"), 0) / 1e3;
     advance_cpu(session, session->cpu.before_cell + cell);
+    usage_refresh(session);
 }
 
 struct measuring {
@@ -86,6 +100,7 @@ static void on_measured(void *job)
     usage->stored = measuring->stored;
     if (measuring->with_workspace)
         usage->disk = measuring->disk;
+    usage_charge_disk(measuring->session);
     measuring->done(measuring->context);
     free(measuring->place.tenant_folder);
     session_release(&measuring->session);
@@ -103,6 +118,29 @@ static void start_measuring(struct gateway_session *session, bool with_workspace
 void usage_measure(struct gateway_session *session, void (*done)(void *context), void *context)
 {
     start_measuring(session, !session_is_running(session), done, context);
+}
+
+static void on_refreshed(void *context)
+{
+    ((struct gateway_session *)context)->refreshing = false;
+}
+
+void usage_refresh(struct gateway_session *session)
+{
+    const struct tenant *tenant = session->tenant;
+    if (!tenant || session->refreshing ||
+        !(tenant->usage.allowed.disk || tenant->overall->allowed.disk))
+        return;
+    session->refreshing = true;
+    start_measuring(session, true, on_refreshed, session);
+}
+
+void usage_add_upload(struct gateway_session *session, uint64_t size, bool replaced)
+{
+    session->record.usage.disk += size;
+    usage_charge_disk(session);
+    if (replaced)
+        usage_refresh(session);
 }
 
 static void save(void *session)

@@ -4,6 +4,7 @@ import json
 from urllib.parse import quote
 
 import pytest
+from support.manual import example, shell
 from support.server import Server
 from support.serving import (
     HELD,
@@ -117,6 +118,12 @@ def test_a_value_is_checked_and_a_mismatch_is_undone(server, name):
     assert "value[2].price must be at least 0, but is -5" in undone["error"]["message"]
     assert server.execute(name, spoil, expect=schema)["state"] == "kept"
     assert server.value(name, "len(rows)") == "3"
+
+
+def test_the_guide_checks_an_answer(server):
+    env = {"KERNELHOST_URL": server.url, **server.env}
+    output = shell(server.user, example("chat-products", '"expect"'), env=env)
+    assert "value.south must be at most 1, but is 1.6" in output and '{"token":"khs_' in output
 
 
 def test_a_profile_has_an_expectation_of_its_own(me):

@@ -50,6 +50,22 @@ def test_memory_is_counted_as_parsed_and_as_replied(me):
         assert server.request("GET", "/v1/profiles", token=other).status == 200
 
 
+def test_disk_is_charged_for_ended_sessions_too(me):
+    server = Server(me, config={"tenants": {"default": {"max-disk": "3M"}}})
+    other = server.new_token("--tenant", "other")["token"]
+    two = bytes(2 << 20)
+    assert server.file("PUT", "a", "f", body=two).status == 201
+    server.stop()
+    server.start()
+    assert server.file("PUT", "b", "f", body=two).refusal == (413, "disk_quota_exceeded")
+    assert server.file("PUT", "b", "f", body=two, token=other).status == 201
+    server.execute("b", "with open('f', 'wb') as f: f.write(bytes(2**21))")
+    wait_until(lambda: server.file("PUT", "b", "empty", body=b"").status == 413)
+    assert "of its 3 MiB" in server.request("PUT", "/v1/sessions/c").json["message"]
+    assert server.file("DELETE", "a", "f").status == 204
+    wait_until(lambda: server.request("PUT", "/v1/sessions/c").status == 201)
+
+
 def test_long_jobs_delay_nobody_and_stop_when_their_client_leaves(me):
     server = Server(me)
     other = {"token": server.new_token("--tenant", "other")["token"]}
