@@ -9,7 +9,7 @@
 
 #define WRITE_QUEUES 4
 
-/* Use set against an allowance. */
+/* Use set against its limits. */
 struct tenant_usage {
     struct tenant_limits allowed;
     uint64_t sessions, memory, disk;

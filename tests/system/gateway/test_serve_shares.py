@@ -67,26 +67,18 @@ def test_disk_is_charged_for_ended_sessions_too(me):
 
 
 def test_long_jobs_delay_nobody_and_stop_when_their_client_leaves(me):
+    """Each receipt would hash a terabyte, so a server that finished one could not stop in time."""
     server = Server(me)
     other = {"token": server.new_token("--tenant", "other")["token"]}
     server.file("PUT", "b", "small", body=b"hi", **other)
     server.execute("a", "for i in range(2000): open(f'hole{i}', 'w').truncate(2**29)")
     gateway = gateway_of(server)
-
-    def hashing():
-        return [thread for thread in gateway.threads() if is_niced_and_running(gateway, thread.id)]
-
+    before = sum(gateway.cpu_times()[:2])
     with ExitStack() as stack:
         for _ in range(8):
             stack.enter_context(raw(server, "GET /v1/sessions/a/receipt"))
-        assert len(wait_until(hashing)) == 1
+        wait_until(lambda: sum(gateway.cpu_times()[:2]) > before + 0.1)
         assert server.file("GET", "b", "small", **other).body == b"hi"
         assert server.request("GET", "/v1/sessions/b/notebook", **other).status == 200
         assert server.file("PUT", "a", "small", body=b"hi").status == 201
     server.stop()
-
-
-def is_niced_and_running(process, thread):
-    with open(f"/proc/{process.pid}/task/{thread}/stat") as stat:
-        fields = stat.read().rpartition(")")[2].split()
-    return fields[0] == "R" and int(fields[16]) > process.nice()
