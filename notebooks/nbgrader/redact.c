@@ -100,7 +100,8 @@ static size_t failing_line(const struct cell *cell, const struct output *error)
     AUTO_FREE char *frame = xasprintf("[%ld], line ", cell->execution_count);
     flatten(&text, error);
     size_t by_referee = highest_after(buffer_view(&text).data, "The test, line ");
-    return by_referee ? by_referee : highest_after(buffer_view(&text).data, frame);
+    size_t by_ipython = highest_after(buffer_view(&text).data, frame);
+    return MAX(by_referee, by_ipython);
 }
 
 /* An error from before the first hidden line owes nothing to the hidden ones, so it is told. */

@@ -25,17 +25,10 @@ struct assignment {
     const char *origin; /* of the masters: "gradebook.db", "source_with_tests/" or "source/" */
 };
 
-#define AUTO_ASSIGNMENT AUTO(assignment_close)
-
 enum assignment_use {
     ASSIGNMENT_RELEASE, /* the masters come from source/, whatever the gradebook has */
     ASSIGNMENT_GRADE,
 };
-
-/* Writes nothing. `flags` is as for settings_load. */
-struct assignment *assignment_open(const char *course, const char *name, const json_t *flags,
-                                   enum assignment_use use, struct error *err);
-void assignment_close(struct assignment **assignment);
 
 /* The points there are to earn: in all, or from tests alone. */
 double assignment_points(const struct assignment *assignment, bool tests_only);

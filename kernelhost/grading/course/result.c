@@ -171,12 +171,6 @@ struct totals result_totals(const struct result *result)
     return total(result->sheets, result->assignment->count);
 }
 
-double result_seconds_late(const struct result *result)
-{
-    double late = result->timestamp - result->assignment->due - result->extension;
-    return late > 0 ? late : 0;
-}
-
 void sheet_list_warnings(const struct notebook_result *sheet, struct strings *warnings)
 {
     bool lost_points = false;

@@ -101,8 +101,6 @@ struct totals {
 struct totals sheet_totals(const struct notebook_result *sheet);
 struct totals result_totals(const struct result *result);
 
-double result_seconds_late(const struct result *result);
-
 /* Appends a sentence for each reason that a person should look at the notebook. */
 void sheet_list_warnings(const struct notebook_result *sheet, struct strings *warnings);
 

@@ -11,16 +11,21 @@ struct job *job_new(enum job_kind kind, struct result *result)
     return job;
 }
 
+void job_drop_outputs(struct job *job)
+{
+    for (size_t i = 0; i < job->result->assignment->count; i++)
+        for (enum output_file output = 0; output < OUTPUT_COUNT; output++)
+            close_fd(&job->output_files[i][output]);
+    close_fd(&job->workspace);
+}
+
 void job_free(struct job **variable)
 {
     struct job *job = TAKE(*variable);
     if (!job)
         return;
-    for (size_t i = 0; i < job->result->assignment->count; i++)
-        for (enum output_file output = 0; output < OUTPUT_COUNT; output++)
-            close_fd(&job->output_files[i][output]);
+    job_drop_outputs(job);
     close_fd(&job->folder);
-    close_fd(&job->workspace);
     temporary_remove(&job->unpacked);
     files_free(&job->files);
     result_destroy(&job->result);

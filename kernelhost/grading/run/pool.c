@@ -3,44 +3,47 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
-#include <sys/wait.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/packet.h"
 #include "kernelhost/grading/gradebook/run_record.h"
+#include "kernelhost/grading/run/worker.h"
+#include "kernelhost/grading/run/workspaces.h"
 #include "kernelhost/privileged/launcher.h"
-#include "sandbox/temporary.h"
-#include "sandbox/workspace.h"
+
+#define NEARLY_FULL (256 * KIB)
+#define WATCH_MILLISECONDS 50 /* between looks at the disk */
 
 struct slot {
     struct job *job; /* NULL while the slot is free */
-    pid_t worker;
+    struct unprivileged_child worker;
+    bool waiting; /* to run again, alone */
     int socket;
-    bool reported;
-
-    /* An empty id means none. A notebook starts from the files that the one before it left. */
-    uint32_t sheet;
-    struct uuid current, previous;
+    struct job_sessions sessions;
+    bool had_company;    /* another job ran at the same time */
+    bool short_of_space; /* the disk was full, or may have been */
 };
 
 struct pool {
     const struct kernels *kernels;
-    struct account account;
     struct temporary root; /* holds the sessions */
     struct launcher *launcher;
+    struct host_walls *walls;
     int signals;
     bool interrupted;
     struct slot *slots;
-    size_t size, running;
+    size_t size, taken, running;
+    bool draining;     /* some job is to have the disk to itself, so no other starts */
     struct uuid spent; /* the session whose workspace the last finished job has open */
 };
 
 static int make_root(struct pool *pool, struct error *err)
 {
+    struct account account = privilege_account();
     if (temporary_make(&pool->root, "grade", "/tmp", err) < 0)
         return -1;
-    if (geteuid() == 0 && fchown(pool->root.fd, pool->account.uid, pool->account.gid) < 0)
+    if (geteuid() == 0 && fchown(pool->root.fd, account.uid, account.gid) < 0)
         return error_system(err, "cannot prepare %s", pool->root.path);
     return 0;
 }
@@ -62,101 +65,58 @@ static int catch_signals(struct pool *pool, struct error *err)
 struct pool *pool_new(const struct kernels *kernels, size_t size, struct error *err)
 {
     AUTO_POOL struct pool *pool = xmalloc(sizeof(*pool));
-    *pool = (struct pool){kernels, privilege_account(), .signals = -1, .size = size,
+    *pool = (struct pool){kernels, .signals = -1, .size = size,
                           .slots = xcalloc(size, sizeof(struct slot))};
     if (make_root(pool, err) < 0 ||
         !(pool->launcher =
               launcher_start(kernels->resolved, kernels->count, pool->root.path, err)) ||
-        catch_signals(pool, err) < 0)
+        !(pool->walls = worker_walls(err)) || catch_signals(pool, err) < 0)
         return NULL;
     return TAKE(pool);
 }
 
-static void discard(const struct pool *pool, struct uuid *session)
+const struct kernels *pool_kernels(const struct pool *pool)
 {
-    struct error swept_at_the_end;
-    if (session->text[0])
-        workspace_remove(pool->root.fd, session->text, &swept_at_the_end);
-    *session = (struct uuid){0};
+    return pool->kernels;
 }
 
-static int open_workspace(const struct pool *pool, struct uuid session, struct error *err)
+static uint64_t free_space(const struct pool *pool)
 {
-    AUTO_FREE char *path = xasprintf("%s/" SESSION_WORKSPACE, session.text);
-    return workspace_open(pool->root.fd, path, O_RDONLY | O_DIRECTORY, err);
+    struct statvfs disk;
+    if (fstatvfs(pool->root.fd, &disk) < 0 || !disk.f_blocks)
+        return UINT64_MAX;
+    return disk.f_files && !disk.f_favail ? 0 : (uint64_t)disk.f_bavail * disk.f_frsize;
 }
 
-static int inherit_files(const struct pool *pool, struct uuid session, int workspace,
+static void watch_disk(struct pool *pool)
+{
+    if (free_space(pool) < NEARLY_FULL)
+        for (size_t i = 0; i < pool->size; i++)
+            pool->slots[i].short_of_space = true;
+}
+
+/*
+ * Whether jobs could fill the disk without being stopped, which happens at twice their quota. If
+ * not, a cell that found no space had met the limit of its jail's own /tmp.
+ */
+static bool disk_is_overbooked(const struct pool *pool, const struct slot *slot)
+{
+    uint64_t quota = pool->kernels->profiles[0].quota.disk;
+    return !quota || free_space(pool) / 2 / (slot->had_company ? pool->size : 1) < quota;
+}
+
+static int order_session(struct pool *pool, struct slot *slot, const struct request *request,
                          struct error *err)
 {
-    AUTO_FILES struct files files = {0};
-    AUTO_CLOSE int earlier = open_workspace(pool, session, err);
-    struct file_limits limits = {.size = 4 * GIB}; /* a sparse file could claim any size */
-    if (earlier < 0 || files_scan(earlier, limits, &files, err) < 0)
-        return -1;
-    strings_extend(&files.others, &files.notebooks);
-    struct error only_that_file_is_lost;
-    for (size_t i = 0; i < files.others.count; i++)
-        files_copy(earlier, workspace, files.others.items[i], true, pool->account,
-                   &only_that_file_is_lost);
-    return 0;
-}
-
-/* The instructor's notebooks hold the solutions, so they are never among these. */
-static int supply_files(const struct pool *pool, const struct job *job, int workspace,
-                        struct error *err)
-{
-    const struct assignment *assignment = job->result->assignment;
-    for (size_t i = 0; i < assignment->files.others.count; i++)
-        if (files_copy(assignment->folder, workspace, assignment->files.others.items[i], false,
-                       pool->account, err) < 0)
-            return -1;
-
-    const struct strings *lists[] = {&job->files.others, &job->files.notebooks};
-    for (size_t list = 0; job->kind == JOB_STUDENT && list < COUNT_OF(lists); list++) {
-        for (size_t i = 0; i < lists[list]->count; i++) {
-            const char *path = lists[list]->items[i];
-            bool wins = settings_keep_file(&assignment->settings, path);
-            if (files_copy(job->folder, workspace, path, wins, pool->account, err) < 0 &&
-                err->number != ENOTDIR && err->number != EISDIR)
-                return -1;
-        }
-    }
-    return 0;
-}
-
-static int order_session(struct pool *pool, struct slot *slot, uint32_t sheet, struct error *err)
-{
-    if (sheet != slot->sheet && slot->current.text[0]) {
-        discard(pool, &slot->previous);
-        slot->previous = slot->current;
-    } else {
-        discard(pool, &slot->current);
-    }
-    slot->sheet = sheet;
-    slot->current = uuid_new();
-
-    struct session_order order = {slot->current, pool->kernels->of_master[sheet],
-                                  .datasets = UINT64_MAX};
+    struct session_order order = {
+        workspaces_renew(pool->root.fd, &slot->sessions, request->notebook, request->party),
+        pool->kernels->of_master[request->notebook], .datasets = UINT64_MAX};
     AUTO_CLOSE int socket = launcher_order(pool->launcher, &order, err);
-    AUTO_CLOSE int workspace = socket < 0 ? -1 : open_workspace(pool, slot->current, err);
-    if (workspace < 0 ||
-        (slot->previous.text[0] ? inherit_files(pool, slot->previous, workspace, err)
-                                : supply_files(pool, slot->job, workspace, err)) < 0)
-        return -1;
-    return take_fd(&socket);
-}
-
-/* The digests and the timestamp are this side's own findings, so the worker has no say in them. */
-static void take_record(struct slot *slot, int fd)
-{
-    struct result *result = slot->job->result;
-    struct result before = *result;
-    AUTO_BUFFER struct buffer record = {0};
-    slot->reported = file_read_fd(fd, RUN_RECORD_MAX_SIZE, &record) == 0 &&
-                     run_record_decode(result, buffer_view(&record));
-    result->inputs = before.inputs;
-    result->timestamp = before.timestamp;
+    if (socket >= 0 &&
+        workspaces_fill(pool->root.fd, &slot->sessions, request->party, slot->job, err) == 0)
+        return take_fd(&socket);
+    slot->short_of_space |= err->number == ENOSPC || err->number == EDQUOT;
+    return -1;
 }
 
 /* Returns false once the worker has no more to say. */
@@ -165,52 +125,116 @@ static bool serve(struct pool *pool, struct slot *slot)
     struct request request;
     AUTO(descriptors_close) struct descriptors files = {0};
     if (packet_receive(slot->socket, &request, sizeof(request), &files) != sizeof(request) ||
-        request.sheet >= slot->job->result->assignment->count || request.output >= OUTPUT_COUNT ||
-        files.count != (request.kind != REQUEST_SESSION))
+        request.notebook >= slot->job->result->assignment->count || request.party > PARTY_REFEREE ||
+        request.output >= OUTPUT_COUNT || files.count != (request.kind == REQUEST_OUTPUT))
         return false;
 
     if (request.kind == REQUEST_SESSION) {
         struct error err = {0};
-        AUTO_CLOSE int socket = order_session(pool, slot, request.sheet, &err);
+        AUTO_CLOSE int socket = order_session(pool, slot, &request, &err);
         return packet_send(slot->socket, &err, sizeof(err),
                            &(struct descriptors){{socket}, socket >= 0}) == 0;
     }
     if (request.kind == REQUEST_OUTPUT) {
-        int *output = &slot->job->output_files[request.sheet][request.output];
+        int *output = &slot->job->output_files[request.notebook][request.output];
         close_fd(output);
         *output = files.fds[--files.count];
-        return true;
+    } else {
+        slot->short_of_space |= disk_is_overbooked(pool, slot);
     }
-    take_record(slot, files.fds[0]);
-    return false;
+    return true;
 }
 
-static struct job *retire(struct pool *pool, struct slot *slot)
+/* What was rendered so far may show a score, so it goes too. */
+static void blame_host(struct job *job, const char *reason)
+{
+    job_drop_outputs(job);
+    if (job->kind == JOB_FEEDBACK)
+        return;
+    result_reset(job->result);
+    result_refuse(job->result, "%s", reason);
+    job->result->fault = ERROR_FAILED;
+}
+
+/* The digests and the timestamp are this side's own findings, so the worker has no say in them. */
+static void take_record(struct slot *slot)
+{
+    struct result *result = slot->job->result;
+    struct result before = *result;
+    struct error err;
+    AUTO_BUFFER struct buffer record = {0};
+    if (unprivileged_finish(&slot->worker, RUN_RECORD_MAX_SIZE, &record, &err) < 0)
+        blame_host(slot->job, err.text);
+    else if (slot->job->kind != JOB_FEEDBACK && !run_record_decode(result, buffer_view(&record)))
+        blame_host(slot->job, "the process that graded it left no record");
+    result->inputs = before.inputs;
+    result->timestamp = before.timestamp;
+}
+
+static void launch(struct pool *pool, struct slot *slot)
+{
+    struct error err;
+    int pair[2] = {-1, -1};
+    *slot = (struct slot){slot->job, .had_company = pool->running > 0};
+    for (size_t i = 0; i < pool->size && pool->running; i++)
+        pool->slots[i].had_company = true;
+    if (packet_pair(pair) < 0 ||
+        worker_start(&slot->worker, slot->job, pair[1], pool->walls, &err) < 0)
+        blame_host(slot->job, "no process could be started to grade it");
+    close_fd(&pair[1]);
+    slot->socket = pair[0];
+    pool->running++;
+}
+
+/* Ends the worker, and removes all but the student's last workspace. */
+static void stop(struct pool *pool, struct slot *slot)
+{
+    unprivileged_kill(&slot->worker);
+    close_fd(&slot->socket);
+    workspaces_discard(pool->root.fd, &slot->sessions.previous);
+    workspaces_discard(pool->root.fd, &slot->sessions.referee);
+    slot->waiting = true;
+    pool->running--;
+}
+
+static void blame_disk(const struct pool *pool, struct job *job)
+{
+    struct totals totals = result_totals(job->result);
+    AUTO_FREE char *folder = path_parent(pool->root.path);
+    AUTO_FREE char *reason =
+        xasprintf("%s ran out of space; make room, or set TMPDIR to a larger disk", folder);
+    if (job->result->fault || totals.tests < totals.tests_maximum)
+        blame_host(job, reason);
+}
+
+/* Returns the job, unless it has to run again. */
+static struct job *finish(struct pool *pool, struct slot *slot)
 {
     struct job *job = slot->job;
-    if (slot->worker > 0) {
-        kill(slot->worker, SIGKILL);
-        TEMP_FAILURE_RETRY(waitpid(slot->worker, NULL, 0));
-    }
-    if (!slot->reported && job->kind != JOB_FEEDBACK) {
-        result_reset(job->result);
-        result_refuse(job->result, "the process that graded it could not start or was killed");
-        job->result->fault = ERROR_FAILED;
+    bool crowded = slot->short_of_space && slot->had_company && job->kind != JOB_FEEDBACK;
+    if (slot->worker.pid && !crowded)
+        take_record(slot);
+    stop(pool, slot);
+    if (crowded) {
+        job_drop_outputs(job);
+        workspaces_discard(pool->root.fd, &slot->sessions.student);
+        pool->draining = true;
+        return NULL;
     }
     struct error none;
-    if (slot->current.text[0])
-        job->workspace = open_workspace(pool, slot->current, &none);
-    discard(pool, &slot->previous);
-    pool->spent = slot->current;
-    close_fd(&slot->socket);
+    if (slot->short_of_space && job->kind != JOB_FEEDBACK)
+        blame_disk(pool, job);
+    if (slot->sessions.student.text[0] && !job->result->fault)
+        job->workspace = workspaces_open(pool->root.fd, slot->sessions.student, &none);
+    pool->spent = slot->sessions.student;
     *slot = (struct slot){0};
-    pool->running--;
+    pool->draining &= --pool->taken > 0;
     return job;
 }
 
 bool pool_has_room(const struct pool *pool)
 {
-    return pool->running < pool->size;
+    return pool->taken < pool->size && !pool->draining;
 }
 
 void pool_start(struct pool *pool, struct job *job)
@@ -218,13 +242,10 @@ void pool_start(struct pool *pool, struct job *job)
     struct slot *slot = pool->slots;
     while (slot->job)
         slot++;
-    int pair[2] = {-1, -1};
-    pid_t worker = packet_pair(pair) < 0 ? -1 : fork();
-    if (worker == 0)
-        worker_main(job, pair[1], pool->account);
-    close_fd(&pair[1]);
-    *slot = (struct slot){job, worker, pair[0]};
-    pool->running++;
+    workspaces_discard(pool->root.fd, &pool->spent);
+    slot->job = job;
+    pool->taken++;
+    launch(pool, slot);
 }
 
 bool pool_interrupted(struct pool *pool)
@@ -236,21 +257,28 @@ bool pool_interrupted(struct pool *pool)
 struct job *pool_wait(struct pool *pool)
 {
     AUTO_FREE struct pollfd *watched = xcalloc(pool->size + 1, sizeof(*watched));
-    discard(pool, &pool->spent);
-    while (pool->running && !pool->interrupted) {
+    workspaces_discard(pool->root.fd, &pool->spent);
+    while (pool->taken && !pool->interrupted) {
         for (size_t i = 0; i < pool->size; i++) {
             struct slot *slot = &pool->slots[i];
-            if (slot->job && slot->worker < 0)
-                return retire(pool, slot);
-            watched[i] = (struct pollfd){slot->job ? slot->socket : -1, POLLIN};
+            if (slot->waiting && !pool->running)
+                launch(pool, slot);
+            watched[i] = (struct pollfd){slot->worker.pid ? slot->socket : -1, POLLIN};
         }
         watched[pool->size] = (struct pollfd){pool->signals, POLLIN};
-        poll(watched, pool->size + 1, -1);
+        poll(watched, pool->size + 1, WATCH_MILLISECONDS);
+        watch_disk(pool);
 
         /* Ctrl-C reaches the sessions too, and what it breaks there must not become a score. */
-        for (size_t i = 0; i < pool->size && !pool_interrupted(pool); i++)
-            if (pool->slots[i].job && watched[i].revents && !serve(pool, &pool->slots[i]))
-                return retire(pool, &pool->slots[i]);
+        for (size_t i = 0; i < pool->size && !pool_interrupted(pool); i++) {
+            struct slot *slot = &pool->slots[i];
+            if (!slot->job || slot->waiting ||
+                (slot->worker.pid && (!watched[i].revents || serve(pool, slot))))
+                continue;
+            struct job *job = finish(pool, slot);
+            if (job)
+                return job;
+        }
     }
     return NULL;
 }
@@ -261,10 +289,14 @@ void pool_free(struct pool **variable)
     if (!pool)
         return;
     for (size_t i = 0; i < pool->size; i++) {
-        AUTO_JOB struct job *job = pool->slots[i].job ? retire(pool, &pool->slots[i]) : NULL;
+        struct slot *slot = &pool->slots[i];
+        if (slot->job && !slot->waiting)
+            stop(pool, slot);
+        job_free(&slot->job);
     }
     if (pool->launcher)
         launcher_stop(&pool->launcher);
+    host_walls_free(&pool->walls);
     temporary_remove(&pool->root);
     close_fd(&pool->signals);
     free(pool->slots);

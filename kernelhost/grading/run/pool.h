@@ -1,6 +1,9 @@
 /*
  * Runs jobs, a worker for each, and serves their requests: the privileged half of job.h. It takes
  * over SIGINT, SIGTERM and SIGHUP, so that a run stops between results and never inside one.
+ *
+ * The workspaces share a disk. A job that may have met it full is run again with the disk to
+ * itself, and if that is not enough, it is not graded.
  */
 #pragma once
 
@@ -17,6 +20,7 @@ struct pool *pool_new(const struct kernels *kernels, size_t size, struct error *
 /* Ends any jobs that are still running, and removes every workspace. */
 void pool_free(struct pool **pool);
 
+const struct kernels *pool_kernels(const struct pool *pool);
 bool pool_has_room(const struct pool *pool);
 
 /* Takes the job. */

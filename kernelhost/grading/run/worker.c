@@ -1,9 +1,10 @@
+#include "kernelhost/grading/run/worker.h"
+
 #include <math.h>
-#include <signal.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
+#include "base/encoding.h"
 #include "base/file.h"
 #include "base/packet.h"
 #include "kernelhost/grading/course/find_notebook.h"
@@ -11,8 +12,7 @@
 #include "kernelhost/grading/gradebook/run_record.h"
 #include "kernelhost/grading/reports/pages.h"
 #include "kernelhost/grading/reports/pictures.h"
-#include "kernelhost/grading/run/job.h"
-#include "kernelhost/grading/run/runner.h"
+#include "kernelhost/grading/run/scoring.h"
 #include "notebooks/nbgrader/redact.h"
 
 /* Past the time limit, for a worker that is stuck outside any cell. */
@@ -21,31 +21,39 @@
 struct worker {
     struct job *job;
     int socket;
+    struct host_walls *walls;
     struct candidates candidates;
-    uint32_t sheet; /* being worked on */
-    double time_left;
     json_t *pictures;
+    uint32_t notebook; /* being worked on */
+    struct run run;
+    struct hasher own_work;
+    bool did_work;
 };
 
-static int open_session(void *context, struct error *err)
+static void ask(const struct worker *worker, struct request request, int file)
+{
+    request.notebook = worker->notebook;
+    if (packet_send(worker->socket, &request, sizeof(request),
+                    &(struct descriptors){{file}, file >= 0}) < 0)
+        _exit(ERROR_FAILED);
+}
+
+static int open_session(void *context, enum party party, struct error *err)
 {
     struct worker *worker = context;
-    struct request request = {REQUEST_SESSION, worker->sheet};
     struct descriptors answer = {0};
-    if (packet_send(worker->socket, &request, sizeof(request), NULL) < 0 ||
-        packet_receive(worker->socket, err, sizeof(*err), &answer) != sizeof(*err))
+    ask(worker, (struct request){REQUEST_SESSION, .party = party}, -1);
+    if (packet_receive(worker->socket, err, sizeof(*err), &answer) != sizeof(*err))
         _exit(ERROR_FAILED);
     return answer.count ? answer.fds[0] : -1;
 }
 
-static void hand_in(const struct worker *worker, struct request request, struct buffer *content)
+static void hand_over(const struct worker *worker, enum output_file output, struct bytes content)
 {
     AUTO_CLOSE int fd = memfd_create("graded", MFD_CLOEXEC);
-    request.sheet = worker->sheet;
-    if (fd < 0 || file_write_fd(fd, buffer_view(content)) < 0 || lseek(fd, 0, SEEK_SET) < 0 ||
-        packet_send(worker->socket, &request, sizeof(request), &(struct descriptors){{fd}, 1}) < 0)
+    if (fd < 0 || file_write_fd(fd, content) < 0)
         _exit(ERROR_FAILED);
-    buffer_free(content);
+    ask(worker, (struct request){REQUEST_OUTPUT, .output = output}, fd);
 }
 
 static struct notebook *fetch(struct worker *worker, struct notebook_result *sheet)
@@ -69,7 +77,7 @@ static struct notebook *fetch(struct worker *worker, struct notebook_result *she
 }
 
 /* Returns the notebook as it ran, if it did. */
-static struct notebook *grade_sheet(struct worker *worker, struct notebook_result *sheet)
+static struct notebook *grade_notebook(struct worker *worker, struct notebook_result *sheet)
 {
     struct job *job = worker->job;
     const struct settings *settings = &job->result->assignment->settings;
@@ -79,13 +87,11 @@ static struct notebook *grade_sheet(struct worker *worker, struct notebook_resul
     AUTO_REPAIRED struct repaired repaired = {0};
     repair(sheet->master, submitted, &repaired, &sheet->notes);
     notebook_free(&submitted);
+    worker->did_work |= hash_own_work(&repaired, sheet->master, &worker->own_work);
 
-    struct run run = {
-        open_session,         worker,
-        settings->time_limit, &worker->time_left,
-        settings->strict,     job->reference ? &job->reference->sheets[worker->sheet] : NULL};
     struct error err;
-    if (run_notebook(&run, &repaired, sheet, &err) < 0) {
+    worker->run.reference = job->reference ? &job->reference->sheets[worker->notebook] : NULL;
+    if (run_notebook(&worker->run, &repaired, sheet, &err) < 0) {
         job->result->fault = err.kind;
         result_refuse(job->result, "%s", err.text);
         return NULL;
@@ -124,58 +130,91 @@ static struct notebook *reread(const struct worker *worker, const struct noteboo
     return notebook;
 }
 
-static void work(struct worker *worker)
+static void write_outputs(const struct worker *worker, struct notebook *notebook)
 {
+    const struct job *job = worker->job;
+    const struct notebook_result *graded = &job->result->sheets[worker->notebook];
+    AUTO_BUFFER struct buffer out = {0};
+    if (job->kind == JOB_STUDENT && notebook) {
+        notebook_write(&out, notebook);
+        hand_over(worker, OUTPUT_NOTEBOOK, buffer_view(&out));
+        buffer_truncate(&out, 0);
+    }
+    if (job->kind != JOB_STUDENT && job->kind != JOB_FEEDBACK)
+        return;
+    if (notebook && job->result->assignment->settings.reveal_tests)
+        redact_mark_schemes(notebook, graded->master);
+    else if (notebook)
+        redact(notebook, graded->master);
+    student_page(&out, job->result, graded, notebook, worker->pictures);
+    hand_over(worker, OUTPUT_FEEDBACK, buffer_view(&out));
+}
+
+static int work(void *context, struct buffer *record, struct error *err)
+{
+    struct worker *worker = context;
     struct job *job = worker->job;
     struct result *result = job->result;
     size_t count = result->assignment->count;
-    AUTO_FREE struct notebook **notebooks = xcalloc(count, sizeof(*notebooks));
-    AUTO_BUFFER struct buffer out = {0};
+    alarm((unsigned)MIN(ceil(worker->run.time_limit) + WATCHDOG_SECONDS, INT32_MAX));
+    if (host_walls_enter(worker->walls, err) < 0)
+        return -1;
 
-    for (worker->sheet = 0; worker->sheet < count; worker->sheet++) {
-        struct notebook_result *sheet = &result->sheets[worker->sheet];
-        notebooks[worker->sheet] =
-            job->kind == JOB_FEEDBACK ? reread(worker, sheet) : grade_sheet(worker, sheet);
+    AUTO_FREE struct notebook **notebooks = xcalloc(count, sizeof(*notebooks));
+    for (worker->notebook = 0; worker->notebook < count && !result->fault; worker->notebook++) {
+        struct notebook_result *sheet = &result->sheets[worker->notebook];
+        notebooks[worker->notebook] =
+            job->kind == JOB_FEEDBACK ? reread(worker, sheet) : grade_notebook(worker, sheet);
     }
+    if (worker->did_work)
+        result->fingerprint = hasher_finish(&worker->own_work);
     refuse_if_empty(result);
     late_settle(result);
 
-    for (worker->sheet = 0; worker->sheet < count; worker->sheet++) {
-        AUTO_NOTEBOOK struct notebook *notebook = notebooks[worker->sheet];
-        if (job->kind == JOB_STUDENT && notebook) {
-            notebook_write(&out, notebook);
-            hand_in(worker, (struct request){REQUEST_OUTPUT, .output = OUTPUT_NOTEBOOK}, &out);
-        }
-        if (job->kind == JOB_STUDENT || job->kind == JOB_FEEDBACK) {
-            const struct notebook_result *sheet = &result->sheets[worker->sheet];
-            if (notebook && result->assignment->settings.reveal_tests)
-                redact_mark_schemes(notebook, sheet->master);
-            else if (notebook)
-                redact(notebook, sheet->master);
-            student_page(&out, result, sheet, notebook, worker->pictures);
-            hand_in(worker, (struct request){REQUEST_OUTPUT, .output = OUTPUT_FEEDBACK}, &out);
-        }
+    for (worker->notebook = 0; worker->notebook < count; worker->notebook++) {
+        AUTO_NOTEBOOK struct notebook *notebook = notebooks[worker->notebook];
+        write_outputs(worker, notebook);
     }
-    worker->sheet = 0;
-    run_record_encode(&out, result);
-    hand_in(worker, (struct request){REQUEST_FINISH}, &out);
+    worker->notebook = 0;
+    if (worker->run.out_of_space)
+        ask(worker, (struct request){REQUEST_SPACE}, -1);
+    run_record_encode(record, result);
+    return 0;
 }
 
-void worker_main(struct job *job, int socket, struct account account)
+/* While it may still read the course. */
+static int open_inputs(void *context, UNUSED struct error *err)
 {
-    double time_limit = job->result->assignment->settings.time_limit;
-    struct descriptors kept = {{socket, job->folder}, job->folder < 0 ? 1 : 2};
-    json_t *pictures = pictures_read(job->result->assignment, job->folder, &job->files);
-    descriptors_keep_only(&kept);
-    struct worker worker = {job, socket, candidates_open(job->folder, &job->files.notebooks),
-                            .time_left = time_limit, .pictures = pictures};
+    struct worker *worker = context;
+    struct job *job = worker->job;
+    const struct assignment *assignment = job->result->assignment;
+    worker->candidates = candidates_open(job->folder, &job->files.notebooks);
+    worker->pictures = pictures_read(assignment, job->folder, &job->files);
     close_fd(&job->folder);
+    close(assignment->folder);
+    return 0;
+}
 
-    struct error err;
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (privilege_drop(account, &err) < 0)
-        _exit(error_report(&err));
-    alarm((unsigned)MIN(ceil(time_limit) + WATCHDOG_SECONDS, INT32_MAX));
-    work(&worker);
-    _exit(0);
+struct host_walls *worker_walls(struct error *err)
+{
+    return encoding_preload(err) < 0 ? NULL : host_walls_new(0, err);
+}
+
+int worker_start(struct unprivileged_child *child, struct job *job, int socket,
+                 struct host_walls *walls, struct error *err)
+{
+    const struct assignment *assignment = job->result->assignment;
+    const struct settings *settings = &assignment->settings;
+    struct worker worker = {job, socket, walls};
+    worker.run = (struct run){{open_session, &worker},
+                              settings->time_limit,
+                              settings->time_limit,
+                              settings->strict,
+                              job->kind == JOB_TRIAL};
+    struct unprivileged_task task = {work,
+                                     &worker,
+                                     privilege_account(),
+                                     {{socket, job->folder, assignment->folder}, 3},
+                                     open_inputs};
+    return unprivileged_start(child, &task, err);
 }

@@ -1,8 +1,10 @@
-"""Runs in a student's kernel before any of their code, to see that each test reaches its end.
+"""Sees that a test reaches its end, where it runs in the student's kernel and not the referee's.
 
 A quiet test is not a passed one: IPython's settings can hide a score, swallow an error or rewrite
 a cell. So the grader calls arm() before a test and report() after it, as user expressions, which
 those settings do not touch. This stops settings, not an attacker: it shares their interpreter.
+
+The grader sends this file's text to any Python kernel, so it imports nothing of the package.
 """
 
 from __future__ import annotations
@@ -93,4 +95,5 @@ class Monitor:
         return Word(self.seen)
 
 
-setattr(builtins, NAME, Monitor(get_ipython()))
+if __name__ == "monitor":
+    setattr(builtins, NAME, Monitor(get_ipython()))
