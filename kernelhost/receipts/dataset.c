@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "kernelhost/receipts/file_time.h"
 
 #define CACHE_FORMAT "kernelhost digest 1"
 #define MAX_ENTRY KIB
@@ -33,7 +34,7 @@ static void add_status(struct tree_hash *tree, const struct stat *status)
     const int64_t facts[] = {(int64_t)status->st_dev, (int64_t)status->st_ino, status->st_size,
                              status->st_ctim.tv_sec, status->st_ctim.tv_nsec};
     hasher_add(&tree->hasher, (struct bytes){(const char *)facts, sizeof facts});
-    double changed = (double)status->st_ctim.tv_sec + (double)status->st_ctim.tv_nsec / 1e9;
+    double changed = seconds_of(status->st_ctim);
     tree->changed = MAX(tree->changed, changed);
     tree->is_fresh |= clock_wall() - changed < (status->st_ctim.tv_nsec ? 0.02 : 2);
 }

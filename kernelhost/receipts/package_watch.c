@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "kernelhost/profile/installation/packages.h"
+#include "kernelhost/receipts/file_time.h"
 
 /* A change within this of another can get the same time, and so cannot be seen. */
 #define CLOCK_GRAIN 0.02
@@ -66,7 +67,7 @@ static double last_change(const struct package_watch *watch, size_t place)
     struct stat status;
     for (size_t i = 0; i < paths.count; i++)
         if (stat(paths.items[i], &status) == 0)
-            last = MAX(last, (double)status.st_ctim.tv_sec + (double)status.st_ctim.tv_nsec / 1e9);
+            last = MAX(last, seconds_of(status.st_ctim));
     return last;
 }
 

@@ -6,6 +6,7 @@
 #include "kernelhost/profile/installation/packages.h"
 #include "kernelhost/receipts/controls.h"
 #include "kernelhost/receipts/dataset.h"
+#include "kernelhost/receipts/file_time.h"
 #include "kernelhost/receipts/steps.h"
 #include "sandbox/workspace.h"
 
@@ -131,7 +132,7 @@ static bool list_file(void *context, const char *path, const struct stat *status
     AUTO_CLOSE int fd = fits ? workspace_open(subject->workspace, path, O_RDONLY, &unreadable) : -1;
     bool known = fd >= 0 && digest_of_file_unless(fd, subject->abandoned, &digest) == 0;
     listing->bytes_left -= fits ? (uint64_t)status->st_size : 0;
-    double changed = (double)status->st_ctim.tv_sec + (double)status->st_ctim.tv_nsec / 1e9;
+    double changed = seconds_of(status->st_ctim);
     bool written = json_object_get(listing->written, path) ||
                    (subject->started > 0 && changed >= subject->started);
     json_object_set_new(listing->files, json_string_value(name),

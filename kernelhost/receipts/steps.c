@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/digest.h"
 #include "base/json_view.h"
+#include "kernelhost/receipts/file_time.h"
 #include "kernelhost/receipts/signing_key.h"
 #include "kernelhost/session/journal.h"
 #include "sandbox/unprivileged.h"
@@ -35,15 +36,13 @@ struct open_cell {
 };
 
 struct history {
-    int journal;
-    const atomic_bool *abandoned;
     json_t *record, *written;
     json_t *steps, *hosts; /* hosts by "HOST PORT ALLOWED" */
     struct open_cell *cells;
     size_t cell_count;
     size_t code_size;
     bool started, has_gap;
-    double kernel_started, began, ended;
+    double last_written, kernel_started, began, ended;
     double wall_ms, cpu_ms, peak_memory;
 };
 
@@ -166,9 +165,7 @@ static void note_time(struct history *history, const struct message *reply, doub
 {
     double ended = scan_number(message_extra(reply, "ended"), 0);
     double began = ended ? ended - wall_ms / 1000 : history->kernel_started;
-    struct stat status;
-    if (!ended && fstat(history->journal, &status) == 0)
-        ended = (double)status.st_mtim.tv_sec + (double)status.st_mtim.tv_nsec / 1e9;
+    ended = ended ? ended : history->last_written;
     history->began = MIN(history->began, (double)whole(began * 1e6) / 1e6);
     history->ended = MAX(history->ended, (double)whole(ended * 1e6) / 1e6);
 }
@@ -253,7 +250,7 @@ static void on_egress(struct history *history, const struct message *notice)
                                   "connections", json_integer_value(seen) + 1));
 }
 
-static bool visit(void *context, struct message *message, uint64_t offset)
+bool steps_add(struct history *history, const struct message *message, uint64_t offset)
 {
     static const struct {
         enum channel channel;
@@ -274,55 +271,86 @@ static bool visit(void *context, struct message *message, uint64_t offset)
         {CHANNEL_HOST, "guest_command", on_command},
         {CHANNEL_HOST, "journal_gap", on_gap},
     };
-    struct history *history = context;
     if (offset >= JOURNAL_MAX_OUTPUTS && !history->has_gap)
         steps_add_gap(history->record, "the journal was full, so outputs and hosts were left out");
     /* The channel counts: a jail can put any type on iopub. */
     for (size_t i = 0; i < COUNT_OF(HANDLERS); i++)
         if (message->channel == HANDLERS[i].channel && message_is(message, HANDLERS[i].type))
             HANDLERS[i].handle(history, message);
-    return history->code_size <= RECEIPT_MAX_SIZE / 2 &&
-           !(history->abandoned && *history->abandoned);
+    return history->code_size <= RECEIPT_MAX_SIZE / 2;
 }
 
-/* Takes a history that has only its first two members. */
-static int read_journal(void *context, struct buffer *answer, struct error *err)
+struct history *steps_new(double last_written)
 {
-    struct history history = *(struct history *)context;
-    AUTO_JSON json_t *record = history.record = json_pack("{s[] sb}", "steps", "complete", true);
-    AUTO_JSON json_t *hosts = history.hosts = json_object();
-    AUTO_JSON json_t *written = history.written = json_object();
-    history.steps = json_object_get(record, "steps");
-    history.began = clock_wall();
-    int result = journal_read(history.journal, 0, visit, &history, err);
-    if (history.cell_count || !history.ended)
-        history.ended = clock_wall();
-    while (history.cell_count)
-        give_up_on(&history, history.cells);
-    free(history.cells);
-    if (history.code_size > RECEIPT_MAX_SIZE / 2)
-        result = error_set(err, "this session has run more code than a receipt can hold");
+    struct history *history = xmalloc(sizeof *history);
+    json_t *record = json_pack("{s[] sb}", "steps", "complete", true);
+    *history = (struct history){record,
+                                json_object(),
+                                json_object_get(record, "steps"),
+                                json_object(),
+                                .last_written = last_written,
+                                .began = clock_wall()};
+    return history;
+}
 
+json_t *steps_finish(struct history **variable, struct error *err)
+{
+    AUTO_FREE struct history *history = TAKE(*variable);
+    AUTO_JSON json_t *record = history->record, *hosts = history->hosts,
+                     *written = history->written;
+    if (history->cell_count || !history->ended)
+        history->ended = clock_wall();
+    while (history->cell_count)
+        give_up_on(history, history->cells);
+    free(history->cells);
+    if (history->code_size > RECEIPT_MAX_SIZE / 2) {
+        error_set(err, "this session has run more code than a receipt can hold");
+        return NULL;
+    }
     json_t *list = json_array(), *host;
     const char *key;
     json_object_foreach (hosts, key, host)
         json_array_append(list, host);
     json_object_set_new(record, "hosts", list);
     json_object_set_new(record, "usage",
-                        json_pack("{sI sI sI}", "wall_ms", whole(history.wall_ms), "cpu_ms",
-                                  whole(history.cpu_ms), "peak_memory",
-                                  whole(history.peak_memory)));
-    AUTO_JSON json_t *all = json_pack("{sO sO sf sf}", "stated", record, "written", written,
-                                      "began", history.began, "ended", history.ended);
+                        json_pack("{sI sI sI}", "wall_ms", whole(history->wall_ms), "cpu_ms",
+                                  whole(history->cpu_ms), "peak_memory",
+                                  whole(history->peak_memory)));
+    return json_pack("{sO sO sf sf}", "stated", record, "written", written, "began", history->began,
+                     "ended", history->ended);
+}
+
+struct reading {
+    int journal;
+    const atomic_bool *abandoned;
+    struct history *history;
+};
+
+static bool visit(void *context, struct message *message, uint64_t offset)
+{
+    struct reading *reading = context;
+    return steps_add(reading->history, message, offset) &&
+           !(reading->abandoned && *reading->abandoned);
+}
+
+static int read_journal(void *context, struct buffer *answer, struct error *err)
+{
+    struct reading *reading = context;
+    struct stat status;
+    if (fstat(reading->journal, &status) < 0)
+        return error_system(err, "cannot read the journal");
+    reading->history = steps_new(seconds_of(status.st_mtim));
+    int result = journal_read(reading->journal, 0, visit, reading, err);
+    AUTO_JSON json_t *all = steps_finish(&reading->history, err);
     tree_dump(answer, all);
-    return result;
+    return all ? result : -1;
 }
 
 json_t *steps_read(int journal, const atomic_bool *abandoned, struct error *err)
 {
-    struct history history = {journal, abandoned};
+    struct reading reading = {journal, abandoned};
     const struct unprivileged_task task = {
-        read_journal, &history, privilege_account(), {{journal}, 1}};
+        read_journal, &reading, privilege_account(), {{journal}, 1}};
     AUTO_BUFFER struct buffer answer = {0};
     if (unprivileged_call(&task, RECEIPT_MAX_SIZE, &answer, err) < 0)
         return NULL;

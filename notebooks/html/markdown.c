@@ -36,9 +36,9 @@ static size_t dollars_length(struct bytes text)
         } else if (rest.data[0] == '$' && fence == 2) {
             return bytes_start_with(rest, "$$") ? at + 2 : 0;
         } else if (rest.data[0] == '$') {
-            bool price =
-                (rest.size > 1 && isdigit((unsigned char)rest.data[1])) ||      /* $5-$6 */
-                (isdigit((unsigned char)text.data[1]) && rest.data[-1] == ' '); /* $5 $x$ */
+            bool price = (rest.size > 1 && isdigit((unsigned char)rest.data[1])) || /* $5-$6 */
+                         (isdigit((unsigned char)text.data[1]) &&
+                          isspace((unsigned char)rest.data[-1])); /* $5 $x$ */
             return price ? 0 : at + 1;
         }
     }

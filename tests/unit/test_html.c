@@ -97,6 +97,7 @@ TEST(markdown_has_tables_attachments_and_formulas)
         {"\\begin{x}a_*\\end{x}*", "<p><code class=\"tex\">\\begin{x}a_*\\end{x}</code>*</p>\n"},
         {"[x](javascript:f())", "<p><a>x</a></p>\n"},
         {"$5 or $\\x$", "<p>$5 or <code class=\"tex\">$\\x$</code></p>\n"},
+        {"$6.\n$\\x$", "<p>$6.\n<code class=\"tex\">$\\x$</code></p>\n"},
         {"$5 or *$6*", "<p>$5 or <em>$6</em></p>\n"},
         {"`$a_1$` $a$", "<p><code>$a_1$</code> <math><mrow><mi>a</mi></mrow></math></p>\n"},
         {"<b title='$\"<$'>x</b>", "<p><b title=\"$&quot;&lt;$\">x</b></p>\n"},

@@ -7,7 +7,9 @@ import subprocess
 
 from support import notebook
 from support.packages import add_package, make_venv
+from support.user import CHECKOUT
 
+RELEASED = CHECKOUT / "tests/samples/receipts-1"
 CHANCE = "import random, numpy; print(random.random(), numpy.random.rand(), {*'abcdefghijkl'})"
 
 
@@ -149,3 +151,58 @@ def test_only_an_unchanged_receipt_from_a_trusted_key_is_verified_or_rerun(me):
     assert "was changed" in verify(me, "--key", theirs, "--rerun", status=1)
     path.write_text(json.dumps(envelope)[:200])
     assert "not valid JSON" in verify(me, status=2)
+
+
+def test_a_released_receipt_verifies_and_its_digests_mean_what_they_did(me):
+    for name in ["report.receipt", "receipt.pub"]:
+        me.write(me.work / name, (RELEASED / name).read_bytes())
+    done = me.run("verify", "report.receipt", "--key", "receipt.pub")
+    assert (done.returncode, "cells run    3" in done.stdout) == (0, True), done.stderr
+
+    old = json.loads((RELEASED / "report.receipt").read_text())["receipt"]
+    data = me.write(me.folder / "sales.csv", "3,4")
+    options = ["--dataset", f"sales={data}", "--seed", "1", "--allow-errors"]
+    new = attest(me, *[step["code"] for step in old["steps"]], options=options)["receipt"]
+    assert new["steps"] == old["steps"]
+    assert new["datasets"][0]["digest"] == old["datasets"][0]["digest"]
+    assert new["controls"].keys() == old["controls"].keys()
+    assert new.keys() - {"locale"} == old.keys()
+
+
+def test_a_released_pin_is_read_and_its_digest_is_still_made_in_the_same_way(me):
+    def digest(inventory):
+        fields = [inventory["interpreter"]["digest"]]
+        for package in inventory["packages"]:
+            fields += [f"{package['kind']}/{package['name']}", package["version"]]
+        return sha256("".join(f"{len(field)}:{field}" for field in fields))
+
+    pin = me.write(me.folder / "pin", (RELEASED / "packages.pin").read_bytes())
+    add_package(make_venv(me, me.folder / "venv"), "newcomer")
+    python = ["--python", me.folder / "venv"]
+    old, new = json.loads(pin.read_text()), json.loads(me.run("packages", "--json", *python).stdout)
+    assert (digest(old), digest(new)) == (old["digest"], new["digest"])
+    done = notebook.run(me, notebook.write(me, "1"), *python, "--pin", pin, status=1)
+    assert "drifted from its --pin" in done.process.stderr
+    assert "no list of the pinned packages" not in done.process.stderr
+
+
+def test_a_project_is_rerun_from_the_notebook_s_folder_with_its_mounts_and_time_zone(me):
+    shared = me.mkdir(me.folder / "shared")
+    me.write(shared / "rate", "5")
+    for folder in ["data", "notebooks", ".git"]:
+        me.mkdir(me.work / folder)
+    me.write(me.work / "data/x.csv", "7")
+    me.write(me.work / "data/map.gif", "GIF89a")
+    source = notebook.write(
+        me,
+        f"import time; open('../data/x.csv').read(), open('{shared}/rate').read(), time.timezone",
+        "display({'text/markdown': '![](../data/map.gif)'}, raw=True)",
+        name="notebooks/in.ipynb",
+    )
+    options = ["--everyday", "--mount", shared, "--allow-tcp", "127.0.0.1:9", "-o", "page.html"]
+    done = notebook.run(me, source, *options, "--receipt", "receipt", env={"TZ": "JST-9"})
+    assert notebook.shown(done.notebook.cells[0]) == ["('7', '5', -32400)"]
+    assert "base64,R0lGODlh" in (me.work / "page.html").read_text()
+    controls = json.loads((me.work / "receipt").read_text())["receipt"]["controls"]
+    assert (controls["allow-tcp"], controls["mount"]) == (["127.0.0.1:9"], [str(shared)])
+    assert "same results." in verify(me, "--rerun")

@@ -8,13 +8,6 @@ struct signing {
     struct receipt_subject subject;
 };
 
-static int read_setting(void *inventory, UNUSED const struct profile *profile, UNUSED double time,
-                        struct setting *setting, UNUSED struct error *err)
-{
-    setting->inventory = json_deep_copy(inventory);
-    return 0;
-}
-
 static int sign(struct export *export, struct error *err)
 {
     struct signing *signing = (struct signing *)export;
@@ -43,8 +36,8 @@ void api_get_receipt(struct request *request)
         .subject = {.profile = session->resolved->profile,
                     .limits = record->limits,
                     .datasets = record_dataset_bits(record, session->resolved->profile),
-                    .read_setting = read_setting,
-                    .context = json_object_get(gateway->inventories, record->profile),
+                    .read_setting = environment_log_read,
+                    .context = gateway->environments,
                     .tenant = record->tenant,
                     .session = record->name,
                     .abandoned = request_abandoned(request)},

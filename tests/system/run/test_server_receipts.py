@@ -1,0 +1,43 @@
+"""A server's receipts and notebooks say only what is known, and cost only their own tenant."""
+
+from support.packages import add_package, make_venv
+from support.server import Server
+
+
+def receipt_of(server, name):
+    reply = server.request("GET", f"/v1/sessions/{name}/receipt")
+    assert reply.status == 200, reply.body
+    return reply.json["receipt"]
+
+
+def version_in(receipt):
+    return next(p["version"] for p in receipt["environment"]["packages"] if p["name"] == "mine")
+
+
+def test_a_receipt_names_the_packages_options_and_data_that_its_cells_ran_with(user):
+    site = make_venv(user, user.folder / "venv")
+    add_package(site, "mine", "1.0")
+    data = user.write(user.folder / "sales", "1")
+    server = Server(user, "--python", user.folder / "venv", "--dataset", f"sales={data}")
+    ask = "import importlib.metadata as m; m.version('mine')"
+    assert [server.value(name, ask) for name in ["before", "across"]] == ["'1.0'"] * 2
+    add_package(site, "mine", "2.0")
+    assert [server.value(name, ask) for name in ["after", "across"]] == ["'2.0'"] * 2
+
+    def claims():
+        receipts = [receipt_of(server, name) for name in ["before", "after", "across"]]
+        return [(version_in(r), r["complete"], r["controls"]["env"]) for r in receipts]
+
+    expected = [("1.0", True, []), ("2.0", True, []), ("2.0", False, [])]
+    assert claims() == expected
+    assert "mine was 1.0 and is 2.0" in receipt_of(server, "across")["gaps"][0]
+
+    server.stop()
+    add_package(site, "mine", "3.0")
+    server.options += ["--env", "NEW=1"]
+    server.start()
+    assert claims() == expected
+
+    user.write(data, "2")
+    receipt = receipt_of(server, "after")
+    assert (receipt["complete"], receipt["datasets"][0]["digest"]) == (False, None)
