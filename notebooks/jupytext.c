@@ -200,6 +200,13 @@ static int end_cell(struct reader *r)
     return 0;
 }
 
+static void add_cell_magic(struct reader *r, const char *language)
+{
+    AUTO_FREE char *arguments = scan_dup(scan_get(buffer_view(&r->metadata), "magic_args"));
+    buffer_printf(&r->source, "%%%%%s%s%s\n", language, arguments ? " " : "",
+                  arguments ? arguments : "");
+}
+
 /* Scripts. */
 
 /* `# %%time` is a magic and begins no cell. */
@@ -214,6 +221,19 @@ static bool take_marker(const struct reader *r, struct bytes *line)
         return false;
     *line = bytes_after(rest, signs);
     return true;
+}
+
+/* As `cd data`. Only in a file that jupytext wrote is that never the start of a real comment. */
+static bool is_bare_command(const struct reader *r, struct bytes code)
+{
+    static const char *const COMMANDS[] = {"cat",   "cd", "cp", "echo", "ls",
+                                           "mkdir", "mv", "rm", "rmdir"};
+    struct bytes word = NO_BYTES;
+    bytes_split(&code, ' ', &word);
+    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
+        if (bytes_is(word, COMMANDS[i]))
+            return !run_of(code, "=,") && notebook_get(r->notebook, "kernelspec").data;
+    return false;
 }
 
 static bool is_magic(struct bytes code)
@@ -252,7 +272,9 @@ static void add_code_line(struct reader *r, struct bytes line)
     size_t indent = run_of(line, " \t");
     struct bytes code = uncommented(r, bytes_after(line, indent));
     buffer_add_bytes(&r->source, bytes_first(line, indent));
-    add_line(&r->source, is_magic(code) ? code : bytes_after(line, indent));
+    add_line(&r->source, is_magic(code) || (!indent && is_bare_command(r, code))
+                             ? code
+                             : bytes_after(line, indent));
 }
 
 static int begin_script_cell(struct reader *r, struct bytes options)
@@ -263,10 +285,8 @@ static int begin_script_cell(struct reader *r, struct bytes options)
               : bytes_contain(options, "[raw]")                                      ? CELL_RAW
                                                                                      : CELL_CODE;
     AUTO_FREE char *language = scan_dup(scan_get(buffer_view(&r->metadata), "language"));
-    AUTO_FREE char *arguments = scan_dup(scan_get(buffer_view(&r->metadata), "magic_args"));
     if (language)
-        buffer_printf(&r->source, "%%%%%s%s%s\n", language, arguments ? " " : "",
-                      arguments ? arguments : "");
+        add_cell_magic(r, language);
     return 0;
 }
 
@@ -337,7 +357,7 @@ static int begin_fenced_cell(struct reader *r, struct bytes info, bool myst)
         return -1;
     r->type = raw ? CELL_RAW : CELL_CODE;
     if (magic)
-        buffer_printf(&r->source, "%%%%%s\n", magic);
+        add_cell_magic(r, magic);
     return 1;
 }
 
