@@ -41,3 +41,24 @@ def test_a_receipt_names_the_packages_options_and_data_that_its_cells_ran_with(u
     user.write(data, "2")
     receipt = receipt_of(server, "after")
     assert (receipt["complete"], receipt["datasets"][0]["digest"]) == (False, None)
+
+
+def test_damage_to_a_journal_shows_in_the_receipt_the_notebook_and_the_rerun(me):
+    server = Server(me)
+    for code in ["print('first')", "print('damaged ' * 2000)", "print('last')"]:
+        server.execute("s", code)
+    assert receipt_of(server, "s")["complete"]
+    (journal,) = server.state.glob("sessions/*/journal")
+    with journal.open("r+b") as file:
+        file.seek(journal.read_bytes().index(b"damaged damaged") - 300)
+        file.write(bytes(4096))
+
+    reply = server.request("GET", "/v1/sessions/s/receipt")
+    receipt = reply.json["receipt"]
+    assert not receipt["complete"]
+    assert [bool(step["outputs"]) for step in receipt["steps"]] == [True, False, True]
+    assert b"record is missing here" in server.request("GET", "/v1/sessions/s/notebook").body
+    path = me.write(me.work / "receipt", reply.body)
+    done = me.run("verify", path, "--state", server.state, "--rerun")
+    assert "records were lost" in done.stdout
+    assert "the same results, as far as they are on record" in done.stdout
