@@ -269,7 +269,7 @@ bool steps_add(struct history *history, const struct message *message, uint64_t 
         {CHANNEL_HOST, "kernel_started", on_start},
         {CHANNEL_HOST, "egress", on_egress},
         {CHANNEL_HOST, "guest_command", on_command},
-        {CHANNEL_HOST, "journal_gap", on_gap},
+        {CHANNEL_HOST, JOURNAL_GAP, on_gap},
     };
     if (offset >= JOURNAL_MAX_OUTPUTS && !history->has_gap)
         steps_add_gap(history->record, "the journal was full, so outputs and hosts were left out");

@@ -58,7 +58,7 @@ static bool retell(void *context, struct message *message, UNUSED uint64_t offse
             collector_add(export->collector, message);
     } else if (message_is(message, "execute_request")) {
         begin_cell(export, message);
-    } else if (message_is(message, "journal_gap")) {
+    } else if (message_is(message, JOURNAL_GAP)) {
         add_remark(export, "Some of the record is missing here", NO_BYTES);
     } else if (message_is(message, "kernel_started")) {
         if (export->notebook->count)
