@@ -110,6 +110,7 @@ static const struct {
     {"*", "%b", PART_MONTH},
     {"*", "%a", PART_WEEKDAY},
     {"*", "at", 0},
+    {"*", "on", 0},
 };
 
 struct reading {

@@ -62,8 +62,19 @@ def test_an_nbgrader_course_is_graded_marked_by_hand_and_exported_alike(me):
     assert "Well put." in course.feedback("bob")
 
     nbgrader(course, "export", "--to", "theirs.csv")
-    expected = [row | {"status": "graded"} for row in rows(course.path / "theirs.csv")]
-    assert rows(me.work / "ours.csv") == expected
+    ada, bob = (row | {"status": "graded"} for row in rows(course.path / "theirs.csv"))
+    assert rows(me.work / "ours.csv") == [
+        ada | {"unmarked": "why style"},
+        bob | {"unmarked": "style"},
+    ]
+
+    marker = course.mark()
+    assert marker.student("why", "bob")["mark"]["note"] == "Well put."
+    assert marker.give("style", "ada", base=0.5, note="Tidy enough.") == 200
+    with gradebook(course) as book:
+        assert book.find_submission("hw", "ada").score == 7.5
+        assert not book.find_grade("style", "hw", "hw", "ada").needs_manual_grade
+        assert book.find_comment("style", "hw", "hw", "ada").comment == "Tidy enough."
 
 
 def test_nbgrader_takes_over_a_course_that_began_without_it(me):

@@ -1,8 +1,13 @@
 """A course in nbgrader's layout, built for a test, and what grading makes of it."""
 
 import copy
+import io
 import json
 import sqlite3
+import subprocess
+import urllib.error
+import urllib.request
+import zipfile
 from contextlib import closing
 
 PYTHON_KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
@@ -43,6 +48,15 @@ def task(name, source, points=1):
 
 def hidden(source):
     return f"### BEGIN HIDDEN TESTS\n{source}\n### END HIDDEN TESTS"
+
+
+def zipped(files):
+    """A zip file's bytes. A key may be a ZipInfo, and a value a notebook."""
+    out = io.BytesIO()
+    with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, json.dumps(content) if isinstance(content, dict) else content)
+    return out.getvalue()
 
 
 RIGHT = {
@@ -154,6 +168,9 @@ class Course:
     def scores(self, *options, **more):
         return {name: entry["score"] for name, entry in self.grade(*options, **more).items()}
 
+    def mark(self):
+        return Marker(self)
+
     def feedback(self, student, name="hw"):
         return (self.path / f"feedback/{student}/hw/{name}.html").read_text()
 
@@ -164,3 +181,40 @@ class Course:
     def sql(self, statement, *values):
         with closing(sqlite3.connect(self.path / "gradebook.db")) as database, database:
             return database.execute(statement, values).fetchall()
+
+
+class Marker:
+    """`kernelhost mark`, and the requests that its page makes."""
+
+    def __init__(self, course):
+        self.process = course.user.start(
+            "mark", course.path, "hw", stdout=subprocess.PIPE, text=True
+        )
+        with self.process.stdout as printed:
+            self.url = printed.readline().strip()
+        self.base, self.token = self.url.split("?token=")
+        self.questions = [question["name"] for question in self.ask("questions/0")[1]["questions"]]
+
+    def ask(self, path, change=None, **headers):
+        request = urllib.request.Request(
+            self.base + path,
+            change and json.dumps(change).encode(),
+            {"Authorization": f"Bearer {self.token}"} | headers,
+        )
+        try:
+            reply = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request)
+        except urllib.error.HTTPError as refusal:
+            reply = refusal
+        with reply:
+            is_json = "json" in reply.headers["Content-Type"]
+            return reply.status, json.load(reply) if is_json else reply.read().decode()
+
+    def on(self, question, path="", change=None):
+        return self.ask(f"questions/{self.questions.index(question)}{path}", change)
+
+    def student(self, question, student):
+        return next(each for each in self.on(question)[1]["students"] if each["id"] == student)
+
+    def give(self, question, student, seen=None, **members):
+        seen = seen or self.student(question, student)["mark"]
+        return self.on(question, "/mark", seen | members | {"student": student, "seen": seen})[0]

@@ -12,13 +12,11 @@
 
 static int unpack(struct download *download, int zip, const char *name, struct error *err)
 {
-    if (archive_make_scratch(&download->unpacked, err) < 0)
-        return -1;
-    int scratch = download->unpacked.fd;
-    AUTO_CLOSE int copy = files_create(scratch, name, privilege_account(), err);
+    int scratch = download->dir = archive_make_scratch(&download->unpacked, err);
+    AUTO_CLOSE int copy = scratch < 0 ? -1 : files_create(scratch, name, privilege_account(), err);
     if (copy < 0)
         return -1;
-    if (files_pour(zip, copy) < 0 || (download->dir = fcntl(scratch, F_DUPFD_CLOEXEC, 0)) < 0)
+    if (files_pour(zip, copy) < 0)
         return error_system(err, "cannot copy it to %s", download->unpacked.path);
     return archive_unpack(scratch, name, LIMITS, &download->unplaced, err);
 }

@@ -132,15 +132,15 @@ static int put(const struct assignment *assignment, int download, struct member 
                double handed_in, const char *home_path, struct error *err)
 {
     const struct course *course = assignment->course;
-    AUTO_TEMPORARY struct temporary scratch = {0};
-    if (archive_make_scratch(&scratch, err) < 0 ||
-        prepare(assignment, download, member, scratch.fd, err) < 0)
+    AUTO_TEMPORARY struct temporary temporary = {0};
+    AUTO_CLOSE int scratch = archive_make_scratch(&temporary, err);
+    if (scratch < 0 || prepare(assignment, download, member, scratch, err) < 0)
         return -1;
 
     AUTO_FREE char *path = xasprintf("%s/" UNFINISHED "-%s", home_path, assignment->name);
     AUTO_CLOSE int folder = course_make_folder(course, path, true, err);
-    struct copying copying = {scratch.fd, folder, course->owner, .err = err};
-    if (folder < 0 || workspace_walk(scratch.fd, copy_entry, &copying, err) < 0 ||
+    struct copying copying = {scratch, folder, course->owner, .err = err};
+    if (folder < 0 || workspace_walk(scratch, copy_entry, &copying, err) < 0 ||
         copying.status < 0 || write_time(course, folder, handed_in, err) < 0)
         return -1;
     if (!copying.has_notebook)

@@ -59,9 +59,11 @@ int archive_make_scratch(struct temporary *scratch, struct error *err)
     struct account account = privilege_account();
     if (temporary_make(scratch, "unpack", "/var/tmp", err) < 0)
         return -1;
-    if (geteuid() == 0 && fchown(scratch->fd, account.uid, account.gid) < 0)
+    AUTO_CLOSE int folder =
+        workspace_open(scratch->fd, "files", O_RDONLY | O_DIRECTORY | O_CREAT, err);
+    if (folder >= 0 && geteuid() == 0 && fchown(folder, account.uid, account.gid) < 0)
         return error_system(err, "cannot prepare %s", scratch->path);
-    return 0;
+    return take_fd(&folder);
 }
 
 static zip_t *open_zip(int scratch, const char *path, struct error *err)

@@ -9,7 +9,7 @@
 
 bool archive_is_zip(const char *path);
 
-/* A folder that the functions below can write in. */
+/* Opens an empty folder that the functions below can write in, and that goes with `scratch`. */
 int archive_make_scratch(struct temporary *scratch, struct error *err);
 
 /*

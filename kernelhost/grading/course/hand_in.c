@@ -130,19 +130,19 @@ static int copy_all(int from, const struct strings *paths, int to, struct error 
     return 0;
 }
 
-/* Puts the folder's files and any loose work together, and unpacks them. */
+/* Puts the folder's files and any loose work together, and unpacks them. Returns where. */
 static int gather(const struct place *place, int folder, const struct files *files,
                   struct temporary *unpacked, struct notes *notes, struct error *err)
 {
     AUTO_STRINGS struct strings remarks = {0};
-    if (archive_make_scratch(unpacked, err) < 0 ||
-        copy_all(folder, &files->others, unpacked->fd, err) < 0 ||
-        (place->loose_work && copy_all(place->dir, &place->loose, unpacked->fd, err) < 0) ||
-        archive_unpack_notebooks(unpacked->fd, HAND_IN_LIMITS, &remarks, err) < 0)
+    AUTO_CLOSE int scratch = archive_make_scratch(unpacked, err);
+    if (scratch < 0 || copy_all(folder, &files->others, scratch, err) < 0 ||
+        (place->loose_work && copy_all(place->dir, &place->loose, scratch, err) < 0) ||
+        archive_unpack_notebooks(scratch, HAND_IN_LIMITS, &remarks, err) < 0)
         return -1;
     for (size_t i = 0; i < remarks.count; i++)
         notes_add(notes, SEVERITY_NONE, "%s", remarks.items[i]);
-    return 0;
+    return take_fd(&scratch);
 }
 
 static bool has_zip(const struct files *files)
@@ -187,11 +187,11 @@ int hand_in_open(const struct assignment *assignment, const char *student,
         files_free(files);
         *files = (struct files){0};
         close_fd(&folder);
-        if (gathered < 0 || files_scan(unpacked->fd, HAND_IN_LIMITS, files, &err) < 0) {
+        folder = gathered;
+        if (folder < 0 || files_scan(folder, HAND_IN_LIMITS, files, &err) < 0) {
             log_warning(student, "%s", err.text);
             return -1;
         }
-        folder = openat(unpacked->fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         note_omissions(files, notes);
     }
     settings_drop_ignored(&assignment->settings, files);

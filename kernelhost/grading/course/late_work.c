@@ -14,11 +14,16 @@ double late_seconds(const struct result *result)
     return late > 0 ? late : 0;
 }
 
-double late_slip_days(const struct result *result)
+double late_slip_days_wanted(const struct result *result)
 {
     const struct settings *settings = &result->assignment->settings;
     double needed = ceil((late_seconds(result) - settings->late.grace) / DAY);
-    return MAX(0, MIN(needed, MIN(settings->slip_days, result->assignment->settings.slip_budget)));
+    return MAX(0, MIN(needed, settings->slip_days));
+}
+
+double late_slip_days(const struct result *result)
+{
+    return MIN(late_slip_days_wanted(result), result->slip_days_left);
 }
 
 void late_settle(struct result *result)
@@ -56,7 +61,6 @@ char *late_describe(const struct result *result)
     else
         buffer_add_text(&text, "with no penalty.");
     if (days)
-        buffer_printf(&text, " Slip days: %g spent, %g left.", days,
-                      result->assignment->settings.slip_budget - days);
+        buffer_printf(&text, " Slip days: %g spent, %g left.", days, result->slip_days_left - days);
     return buffer_take(&text);
 }

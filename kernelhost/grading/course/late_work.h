@@ -10,7 +10,8 @@
 /* Past the deadline; 0 if on time, or if either moment is unknown. */
 double late_seconds(const struct result *result);
 
-/* That this submission spends. */
+/* That this submission would spend, and that it can. */
+double late_slip_days_wanted(const struct result *result);
 double late_slip_days(const struct result *result);
 
 /* Works out the penalties from the present scores. */

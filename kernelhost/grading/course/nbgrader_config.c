@@ -10,6 +10,10 @@
 #define READER "kernelhost/grading/course/nbgrader_config.py"
 #define MAX_SIZE MIB
 
+/* Where two collide, the earlier gets its usual name back. */
+static const char *const STAGES[] = {"feedback",          "autograded", "release", "submitted",
+                                     "source_with_tests", "source",     "reports", "superseded"};
+
 static int run_in_jail(struct bytes config, const char *path, struct buffer *answer,
                        struct error *err)
 {
@@ -34,9 +38,6 @@ static int respell(void *printed, struct buffer *answer, struct error *err)
 /* A stage's folders are emptied and written, so none may be, or lie in, another or outside. */
 static bool is_own_folder(const json_t *folders, const char *stage, const char *path)
 {
-    static const char *const STAGES[] = {"source",    "source_with_tests", "release",
-                                         "submitted", "autograded",        "feedback",
-                                         "reports",   "superseded"};
     for (size_t i = 0; i < COUNT_OF(STAGES); i++) {
         const char *other = tree_string(folders, STAGES[i], STAGES[i]);
         if (!same(STAGES[i], stage) && (path_within(path, other) || path_within(other, path)))
@@ -47,13 +48,10 @@ static bool is_own_folder(const json_t *folders, const char *stage, const char *
 
 static void check_folders(int course, json_t *folders)
 {
-    const char *stage;
-    json_t *value;
-    void *next;
-    json_object_foreach_safe (folders, next, stage, value) {
-        const char *path = tree_string(folders, stage, "");
-        if (is_own_folder(folders, stage, path) &&
-            (file_exists(course, path) || !file_exists(course, stage)))
+    for (size_t i = 0; i < COUNT_OF(STAGES); i++) {
+        const char *stage = STAGES[i], *path = tree_string(folders, stage, NULL);
+        if (!path || (is_own_folder(folders, stage, path) &&
+                      (file_exists(course, path) || !file_exists(course, stage))))
             continue;
         log_warning(NBGRADER_CONFIG_FILE,
                     "%s/ is used, since \"%s\" is not a separate folder within the course", stage,

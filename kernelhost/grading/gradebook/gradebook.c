@@ -166,7 +166,7 @@ int gradebook_save(const struct result *result, bool scores, struct error *err)
     database_begin(gradebook, true);
     database_run(gradebook, "save_record", "sss", assignment->name, result->student, record.data);
     database_run(gradebook, "save_slip_days", "ssdd", assignment->name, result->student,
-                 result->slip_days_left, late_slip_days(result));
+                 late_slip_days_wanted(result), late_slip_days(result));
 
     /* nbgrader exports 0 for any student it knows, so one who was not graded is not introduced. */
     if (!result->problem[0])

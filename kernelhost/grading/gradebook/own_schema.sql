@@ -19,11 +19,11 @@ INSERT OR IGNORE INTO kernelhost_version VALUES (2);
 -- The late penalty of the last run that had one, as the keys of grading.json.
 CREATE TABLE IF NOT EXISTS kernelhost_late_rule (assignment TEXT PRIMARY KEY, rule TEXT NOT NULL);
 
--- `available` is what the assignments due before this one had left of the student's budget.
+-- `spent` is less than `wanted` where the assignments due before this one had used up the budget.
 CREATE TABLE IF NOT EXISTS kernelhost_slip_days (
     assignment TEXT NOT NULL,
     student TEXT NOT NULL,
-    available REAL NOT NULL,
+    wanted REAL NOT NULL,
     spent REAL NOT NULL,
     PRIMARY KEY (student, assignment)
 );

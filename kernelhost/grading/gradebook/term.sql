@@ -40,14 +40,14 @@ SELECT total(d.spent) FROM kernelhost_slip_days d JOIN assignment earlier ON ear
 JOIN assignment a ON (earlier.duedate, earlier.name) < (a.duedate, a.name)
 WHERE a.name = ?1 AND d.student = ?2;
 
--- save_slip_days(assignment, student, available, spent)
+-- save_slip_days(assignment, student, wanted, spent)
 REPLACE INTO kernelhost_slip_days VALUES (?1, ?2, ?3, ?4);
 
 -- slip_days_outdated(assignment, budget)
 SELECT assignment, group_concat(student, ', ') FROM (
     SELECT d.*, max(0, ?2 - total(d.spent) OVER (PARTITION BY d.student ORDER BY a.duedate, a.name)
-                       + d.spent) AS due_to_them
+                       + d.spent) AS left_over
     FROM kernelhost_slip_days d JOIN assignment a ON a.name = d.assignment
 )
-WHERE assignment <> ?1 AND (spent > due_to_them OR (spent = available AND available < due_to_them))
+WHERE assignment <> ?1 AND spent <> min(wanted, left_over)
 GROUP BY assignment;

@@ -141,7 +141,9 @@ function settle() {
 function readPoints(field, most, text = field.value) {
   const points = readNumber(text);
   const valid = points === null || (points >= 0 && points <= most && Number.isFinite(points));
-  field.setCustomValidity(valid ? "" : `Enter points from 0${most < Infinity ? ` to ${most}` : ""}`);
+  field.setCustomValidity(
+    valid ? "" : `Enter points from 0${most < Infinity ? ` to ${most}` : ""}`,
+  );
   return field.reportValidity() ? points : undefined;
 }
 

@@ -61,7 +61,10 @@ function drawHeader(state) {
   setText($("assignment"), assignment);
   drawList($("question"), questions, () => new Option(), (option, question) => {
     const kind = question.isTest ? "Test: " : "";
-    setText(option, kind + question.title + (question.waiting ? ` (${question.waiting} left)` : ""));
+    setText(
+      option,
+      kind + question.title + (question.waiting ? ` (${question.waiting} left)` : ""),
+    );
     option.title = question.name;
   });
   if ($("question").selectedIndex !== marks.index) $("question").selectedIndex = marks.index;
@@ -97,7 +100,10 @@ function drawStudent(state, student) {
   setText($("lateness"), student.lateness);
   $("review").hidden = !ungraded && !student.warnings.length;
   $("review").classList.toggle("settled", student.settled);
-  setText($("warnings"), ungraded ? `Not graded: ${student.problem}.` : student.warnings.join("\n"));
+  setText(
+    $("warnings"),
+    ungraded ? `Not graded: ${student.problem}.` : student.warnings.join("\n"),
+  );
   $("settle").hidden = ungraded;
   setText($("settle"), student.settled ? "Reopen" : "Let the score stand");
 
