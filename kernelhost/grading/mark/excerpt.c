@@ -108,7 +108,7 @@ static size_t show(struct buffer *out, struct excerpt *excerpt, struct span span
         if (!cell->outputs.count && (given ? !with_given : !asked && !cell->source.size))
             continue;
         markup(out, "<div class=\"{}\">", asked ? "asked" : given ? "given" : "");
-        html_cell_in(out, cell, &view);
+        html_cell(out, cell, &view);
         markup(out, "</div>\n");
         shown++;
     }

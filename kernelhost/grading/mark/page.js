@@ -58,16 +58,15 @@ function show(student) {
   set({ student: student.id });
 }
 
-let opening = 0;
+let opening = null; // the marks that were last asked for
 
 // `choose` picks a student once the marks are there.
 async function openQuestion(index, choose) {
-  const attempt = ++opening;
-  const marks = new Marks(index, { changed, refused });
+  const marks = opening = new Marks(index, { changed, refused });
   await state.marks?.flush();
   await marks.refresh();
   await state.marks?.flush();
-  if (attempt !== opening || !marks.overview?.students.length) return;
+  if (marks !== opening || !marks.overview?.students.length) return;
   $("item").reset();
   Object.assign(state, { marks, editing: null, trouble: null, undo: [] });
   state.student = (current() ?? classOf(state)[0]).id;
@@ -77,7 +76,7 @@ async function openQuestion(index, choose) {
 const firstWaiting = () => classOf(state).find(waits) ?? current();
 
 function stepQuestion(step) {
-  const index = state.marks.index + step;
+  const index = opening.index + step;
   if (state.marks.overview.questions[index]) openQuestion(index, current);
 }
 
@@ -102,12 +101,12 @@ function nextReview() {
 }
 
 // All that is typed into one field is one step to undo.
-function mark(members, field = null) {
+function mark(members, field = null, student = current()) {
   const last = state.undo.at(-1);
-  if (!field || last?.field !== field || last.student !== state.student) {
-    state.undo.push({ student: state.student, mark: currentMark(), field });
+  if (!field || last?.field !== field || last.student !== student.id) {
+    state.undo.push({ student: student.id, mark: state.marks.markOf(student), field });
   }
-  state.marks.change(current(), members, { typing: Boolean(field) });
+  state.marks.change(student, members, { typing: Boolean(field) });
 }
 
 function undo() {
@@ -117,13 +116,12 @@ function undo() {
   state.marks.change(current(), last.mark);
 }
 
-function toggle(item) {
+function toggle(item, student = current()) {
   if (!item) return;
-  const { items, base } = currentMark();
-  mark({
-    base: base ?? state.marks.question.points,
-    items: items.includes(item.id) ? items.filter((id) => id !== item.id) : [...items, item.id],
-  });
+  const { items: before, base } = state.marks.markOf(student);
+  const others = before.filter((id) => id !== item.id);
+  const items = before.includes(item.id) ? others : [...others, item.id];
+  mark({ base: base ?? state.marks.question.points, items }, null, student);
 }
 
 function giveFullMarks() {
@@ -147,10 +145,10 @@ function readPoints(field, most, text = field.value) {
   return field.reportValidity() ? points : undefined;
 }
 
-function editItem(item) {
-  set({ editing: item });
-  $("item-text").value = item.text;
-  $("item-deduction").value = figure(item.deduction);
+function openItem(editing, { text, deduction } = editing) {
+  set({ editing });
+  $("item-text").value = text;
+  $("item-deduction").value = figure(deduction);
   $("item-text").focus();
 }
 
@@ -170,11 +168,13 @@ async function saveItem() {
   if (!field.value && document.activeElement === $("item-text")) return field.focus();
   const deduction = readPoints(field, marks.question.points, field.value.replace(/^\s*[-−]/, ""));
   if (deduction === undefined) return;
-  if (!await marks.post("/rubric", { seen: editing, text, deduction: deduction ?? 0 })) return;
+  const item = { text, deduction: deduction ?? 0 };
   closeItem();
-  if (!editing && marks === state.marks && student === state.student) {
-    toggle(marks.overview.rubric.findLast((item) => item.text === text));
-  }
+  const saved = await marks.post("/rubric", { seen: editing, ...item });
+  if (marks !== state.marks) return;
+  const { rubric } = marks.overview;
+  if (!saved) openItem(rubric.find(({ id }) => id === editing?.id) ?? null, item);
+  else if (!editing) toggle(rubric.findLast((each) => each.text === text), marks.student(student));
 }
 
 async function removeItem() {
@@ -256,7 +256,7 @@ function onClick(event) {
   if (button.dataset.key) KEYS[button.dataset.key]();
   else if (button.matches("nav button")) show(classOf(state)[placeOf(button)]);
   else if (button.matches(".apply")) toggle(item());
-  else if (button.matches(".edit")) editItem(item());
+  else if (button.matches(".edit")) openItem(item());
 }
 
 function listen() {

@@ -127,7 +127,7 @@ function drawMark({ marks, editing }, student) {
     setText(apply.children[0], place < 9 ? String(place + 1) : "");
     setText(apply.children[1], item.text);
     setText(apply.children[2], item.deduction ? `−${figure(item.deduction)}` : "");
-    setText(edit, `${uses}× edit`);
+    setText(edit, `edit (${uses})`);
   });
   setText($("item-save"), editing ? "Save" : "Add");
   $("item-remove").hidden = !editing;

@@ -72,7 +72,7 @@ static void add_cell(struct buffer *out, const struct notebook_result *sheet,
                said);
     }
     if (cell->source.size || cell->outputs.count)
-        html_cell_in(out, cell, view);
+        html_cell(out, cell, view);
     if (scored && !revealed && entry->role.grade && entry->withheld.size)
         markup(out, "<p class=\"note faint\">Hidden tests and their output are not shown.</p>\n");
     if (mark && mark->comment)
