@@ -94,7 +94,7 @@ def test_a_second_marker_is_told_and_chooses_whose_mark_stands(page):
     page.browser.execute_script("Object.defineProperty(document, 'hidden', {value: true})")
     assert page.marker.give("style", "ada", base=0.5, note="Theirs") == 200
     page.press("f")
-    page.shows("#trouble", "someone else has just changed it")
+    page.shows("#trouble", "Someone else has just changed it")
     assert page.saved("style")["ada"]["base"] == 0.5
     page.browser.wait_for("#insist").click()
     assert page.saved("style")["ada"]["base"] == 1

@@ -109,7 +109,7 @@ export class Marks {
   }
 
   #fail(error) {
-    this.failure = error instanceof Refusal ? error.message : "kernelhost mark does not answer";
+    this.failure = error instanceof Refusal ? error.message : "The server does not answer.";
     this.listener.changed();
   }
 

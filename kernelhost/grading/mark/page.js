@@ -36,10 +36,10 @@ function changed() {
 }
 
 function refused(error, student, mark) {
-  let text = `Not saved: ${error.message}.`;
+  let text = `Not saved. ${error.message}`;
   if (mark) {
     const mine = [figure(state.marks.scoreOf(mark)) || "no score", mark.note].filter(Boolean);
-    text = `Your mark for ${nameOf(state, student)} was not saved: ${error.message}.\n` +
+    text = `Your mark for ${nameOf(state, student)} was not saved. ${error.message}\n` +
       `Yours was: ${mine.join(", ")}`;
   }
   state.trouble = { text, student: student?.id, mark };

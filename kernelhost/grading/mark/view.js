@@ -72,7 +72,7 @@ function drawHeader(state) {
   setText($("left"), left ? `${left} of ${scored} left` : "None left");
   const trouble = marks.unsaved ? "Not saved" : "Out of date";
   const saving = marks.unsaved ? "Saving…" : "Saved";
-  setText($("saving"), marks.failure ? `${trouble}: ${marks.failure}` : saving);
+  setText($("saving"), marks.failure ? `${trouble}. ${marks.failure}` : saving);
   $("saving").classList.toggle("bad", Boolean(marks.failure));
   $("next-review").hidden = !doubtful;
   setText($("next-review"), `${doubtful} to review`);

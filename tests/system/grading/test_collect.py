@@ -91,7 +91,9 @@ def test_a_moodle_folder_gets_its_times_from_the_worksheet(course):
     process = course.user.run("collect", course.path, "hw", course.path / "download", *options)
     assert "al       -                    not in the download" in process.stdout
     assert tree(course) == ["jo/hw/hw.ipynb", "jo/hw/onlinetext.html", "jo/hw/timestamp.txt"]
-    assert (course.path / "submitted/jo/hw/timestamp.txt").read_text().startswith("2026-10-02 17:30")
+    assert (
+        (course.path / "submitted/jo/hw/timestamp.txt").read_text().startswith("2026-10-02 17:30")
+    )
 
     late = ("--due", "2026-10-02 17:00", "--late-penalty", "1")
     filled = course.run("--lms", worksheet, "--lms-output", "-", "--feedback-zip", "b.zip", *late)
