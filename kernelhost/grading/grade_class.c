@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "kernelhost/grading/course/hand_in.h"
+#include "kernelhost/grading/course/late_work.h"
 #include "kernelhost/grading/exports/marks_file.h"
 #include "kernelhost/grading/gradebook/gradebook.h"
 #include "kernelhost/grading/gradebook/term.h"
@@ -27,22 +28,23 @@ static int check_students(const struct strings *chosen, const struct assignment 
 }
 
 /* Feedback gets passed around, so the tests stay hidden while anyone's deadline is to come. */
-static int check_deadlines(const struct assignment *assignment, const struct strings *everyone,
-                           struct error *err)
+static int decide_reveal(struct assignment *assignment, const struct strings *everyone,
+                         struct error *err)
 {
-    if (isnan(assignment->due))
-        log_warning(NULL, "the hidden tests are revealed, and there is no due date to wait for");
-    for (size_t i = 0; i < everyone->count; i++) {
+    struct settings *settings = &assignment->settings;
+    if (settings->reveal_tests && isnan(assignment->due))
+        log_warning(NULL, "the hidden tests are revealed, with no due date to wait for");
+    for (size_t i = 0; settings->reveal_tests && i < everyone->count; i++) {
         AUTO_RESULT struct result *result = gradebook_load(assignment, everyone->items[i], err);
         if (!result)
             return -1;
-        const struct settings *settings = &assignment->settings;
         double extension = settings_extension(settings, result->student, assignment->due);
-        double deadline = assignment->due + (isnan(extension) ? result->extension : extension) +
-                          settings_accommodation(settings, result->student);
-        if (deadline > clock_wall())
-            return error_usage(err, "the hidden tests cannot be revealed yet: %s has until %s UTC",
-                               result->student, moment_text(deadline, false).text);
+        result->extension = isnan(extension) ? result->extension : extension;
+        double last = late_last_free_moment(result);
+        settings->reveal_tests = !(last > clock_wall());
+        if (!settings->reveal_tests)
+            log_warning(NULL, "the hidden tests stay hidden, since %s has until %s UTC",
+                        result->student, moment_text(last, false).text);
     }
     return 0;
 }
@@ -123,7 +125,7 @@ int grade_class(struct grading *grading, const struct class_choices *choices, st
         grading_check_solution(grading, choices->force, err) < 0 ||
         gradebook_prepare(assignment, err) < 0 ||
         gradebook_add_roster(assignment, &everyone, err) < 0 ||
-        (assignment->settings.reveal_tests && check_deadlines(assignment, &everyone, err) < 0))
+        decide_reveal(assignment, &everyone, err) < 0)
         return -1;
     settings_check_rules(&assignment->settings, &submitters, &everyone, assignment->due);
 

@@ -20,11 +20,12 @@ static size_t column_holding(const struct csv_file *table, char character)
     return CSV_NO_COLUMN;
 }
 
-/* "ID" is Canvas's number beside "Student", Moodle's in another language, and else a login. */
+/* "ID" is Canvas's number in its gradebook, Moodle's in another language, and else a login. */
 static struct columns find_columns(const struct csv_file *table)
 {
-    bool canvas = csv_column(table, "Student") != CSV_NO_COLUMN &&
-                  csv_column(table, "SIS Login ID|SIS User ID|Section") != CSV_NO_COLUMN;
+    bool canvas = csv_column(table, "SIS Login ID|SIS User ID") != CSV_NO_COLUMN ||
+                  (csv_column(table, "Student") != CSV_NO_COLUMN &&
+                   csv_column(table, "Section") != CSV_NO_COLUMN);
     struct columns columns = {
         .login = csv_column(table, canvas ? "SIS Login ID" : "student_id|Username|Login|NetID|id"),
         .email = csv_column(table, "Email address|Email"),
@@ -66,8 +67,9 @@ static void read_member(const struct csv_row *row, const struct columns *columns
     const char *id = login[0] ? login : email[0] ? email : csv_value(row, columns->campus_id);
     person->id = id[0] ? xstrndup(id, strcspn(id, "@")) : NULL;
     person->email = copy_unless_empty(!email[0] && strchr(login, '@') ? login : email);
-    member->number = copy_unless_empty(number + strcspn(number, DIGITS));
-    person->lms_id = columns->number_lasts ? copy_unless_empty(number) : NULL;
+    const char *digits = strpbrk(number, DIGITS);
+    member->number = digits ? xstrndup(digits, strspn(digits, DIGITS)) : NULL;
+    person->lms_id = columns->number_lasts && digits == number ? xstrdup(member->number) : NULL;
 
     person->first_name = copy_unless_empty(csv_value(row, columns->first_name));
     person->last_name = copy_unless_empty(csv_value(row, columns->last_name));
@@ -81,7 +83,8 @@ static void read_member(const struct csv_row *row, const struct columns *columns
 static bool is_student(const struct csv_row *row, const struct columns *columns)
 {
     return (csv_value(row, columns->login)[0] || csv_value(row, columns->email)[0] ||
-            csv_value(row, columns->campus_id)[0] || csv_value(row, columns->number)[0]) &&
+            csv_value(row, columns->campus_id)[0] ||
+            strpbrk(csv_value(row, columns->number), DIGITS)) &&
            !same_words(csv_value(row, columns->name), "Student, Test");
 }
 

@@ -94,6 +94,16 @@ static struct place locate(const struct assignment *assignment, const char *stud
     return place;
 }
 
+bool hand_in_exists(const struct assignment *assignment, const char *student)
+{
+    AUTO_FREE char *usual = xasprintf("%s/%s/%s", course_stage(assignment->course, "submitted"),
+                                      student, assignment->name);
+    if (file_exists(assignment->course->dir, usual))
+        return true;
+    AUTO(place_free) struct place place = locate(assignment, student);
+    return place.folder || place.loose_work;
+}
+
 int hand_in_list(const struct assignment *assignment, struct strings *submitters,
                  struct strings *others, struct error *err)
 {

@@ -17,6 +17,8 @@
 int hand_in_list(const struct assignment *assignment, struct strings *submitters,
                  struct strings *others, struct error *err);
 
+bool hand_in_exists(const struct assignment *assignment, const char *student);
+
 /*
  * Returns the folder that holds `files`, or -1. Where they had to be gathered or unpacked, that is
  * `unpacked`, which starts zeroed and which the caller removes. All that is unusual goes in

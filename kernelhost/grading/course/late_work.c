@@ -6,11 +6,22 @@
 
 #define DAY 86400
 
+static double deadline(const struct result *result)
+{
+    return result->assignment->due + result->extension +
+           settings_accommodation(&result->assignment->settings, result->student);
+}
+
+double late_last_free_moment(const struct result *result)
+{
+    const struct settings *settings = &result->assignment->settings;
+    return deadline(result) + settings->late.grace +
+           DAY * MIN(settings->slip_days, result->slip_days_left);
+}
+
 double late_seconds(const struct result *result)
 {
-    const struct assignment *assignment = result->assignment;
-    double late = result->timestamp - assignment->due - result->extension -
-                  settings_accommodation(&assignment->settings, result->student);
+    double late = result->timestamp - deadline(result);
     return late > 0 ? late : 0;
 }
 

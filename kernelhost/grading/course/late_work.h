@@ -7,6 +7,9 @@
 
 #include "kernelhost/grading/course/result.h"
 
+/* Until when the student could still hand in at no cost, or NAN. */
+double late_last_free_moment(const struct result *result);
+
 /* Past the deadline; 0 if on time, or if either moment is unknown. */
 double late_seconds(const struct result *result);
 

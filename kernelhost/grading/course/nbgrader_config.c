@@ -8,6 +8,7 @@
 #include "sandbox/unprivileged.h"
 
 #define READER "kernelhost/grading/course/nbgrader_config.py"
+#define SYSTEM_PYTHON "/usr/bin/python3"
 #define MAX_SIZE MIB
 
 /* Where two collide, the earlier gets its usual name back. */
@@ -20,7 +21,8 @@ static int run_in_jail(struct bytes config, const char *path, struct buffer *ans
     struct profile profile = {.quota = {512 * MIB, 1, 16, 16 * MIB}};
     struct resolved_profile python = {&profile, ENGINE_PYTHON};
     const char *arguments[] = {"-I", "-S", "-c", asset_get(READER).data, path, NULL};
-    int status = installation_find("python3", &python.installation, err) < 0
+    const char *program = file_exists(AT_FDCWD, SYSTEM_PYTHON) ? SYSTEM_PYTHON : "python3";
+    int status = installation_find(program, &python.installation, err) < 0
                      ? -1
                      : ask_python(&python, arguments, config, answer, err);
     installation_free(&python.installation);

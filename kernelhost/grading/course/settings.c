@@ -133,16 +133,19 @@ static int add_file(struct settings *settings, const struct course *course, cons
         return -1;
     settings->slip_budget = json_number_value(json_object_get(file, "slip_days"));
 
-    AUTO_STRINGS struct strings known = {0};
+    AUTO_STRINGS struct strings known = {0}, unknown = {0};
     course_list_assignments(course, &known);
     const char *key;
     json_object_foreach (assignments, key, layer) {
         const char *name = assignment_named(&known, key);
         if (!name)
-            log_warning(NULL, "there are settings for \"%s\", but no such assignment", key);
+            strings_add(&unknown, key);
         else if (same(name, assignment) && add_layer(settings->values, layer, false, err) < 0)
             return -1;
     }
+    AUTO_FREE char *names = strings_join(&unknown, ", ");
+    if (unknown.count)
+        log_warning(NULL, "there are settings for %s, but no such assignment", names);
     return 0;
 }
 

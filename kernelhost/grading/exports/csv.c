@@ -8,6 +8,7 @@
 #include "kernelhost/grading/course/words.h"
 
 #define MAX_SIZE (64 * MIB)
+#define NO_BREAK_SPACE "\xC2\xA0"
 
 static bool ends_field(char c, char delimiter)
 {
@@ -23,10 +24,14 @@ static size_t read_field(struct bytes text, char delimiter, struct buffer *value
     bool quoted = at < text.size && text.data[at] == '"';
     for (at += quoted; at < text.size && (quoted || !ends_field(text.data[at], delimiter)); at++) {
         bool quote = quoted && text.data[at] == '"';
-        if (quote && !bytes_start_with(bytes_after(text, at), "\"\""))
+        if (quote && !bytes_start_with(bytes_after(text, at), "\"\"")) {
             quoted = false;
-        else
+        } else if (bytes_start_with(bytes_after(text, at), NO_BREAK_SPACE)) {
+            buffer_add_char(value, ' ');
+            at++;
+        } else {
             buffer_add_char(value, text.data[at += quote]);
+        }
     }
     return quoted ? SIZE_MAX : at;
 }

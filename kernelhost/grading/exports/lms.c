@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "kernelhost/grading/course/words.h"
 #include "kernelhost/grading/exports/exports.h"
+#include "kernelhost/grading/gradebook/roster.h"
 
 #define MAX_NAMED 10 /* in one warning */
 
@@ -35,23 +36,22 @@ static bool equals(const char *value, const char *known)
     return known && value[0] && strcasecmp(value, known) == 0;
 }
 
-/* Moodle calls someone "Participant 4711", and their download folder "Name_4711_assignsubmission".
- */
-static bool is_participant(const char *value, const struct result *result)
+/* Moodle calls someone "Participant 4711", and their `folder` "Name_4711_assignsubmission". */
+static bool is_participant(const char *value, const struct result *result, const char *folder)
 {
     const char *number = value + strcspn(value, "0123456789");
     if (number == value || !*number || number[strspn(number, "0123456789")])
         return false;
     AUTO_FREE char *infix = xasprintf("_%s_assignsubmission", number);
     bool spaced = strchr(value, ' ') != NULL; /* a login such as "ada42" is not participant 42 */
-    return strstr(result->student, infix) ||
+    return strstr(folder, infix) ||
            (spaced && (equals(number, result->lms_id) || equals(number, result->student)));
 }
 
-static enum row_match compare_id(const char *value, const struct result *result)
+static enum row_match compare_id(const char *value, const struct result *result, const char *folder)
 {
     if (equals(value, result->student) || equals(value, result->lms_id) ||
-        equals(value, result->email) || is_participant(value, result))
+        equals(value, result->email) || is_participant(value, result, folder))
         return LIKE_IN_ID;
     size_t login = strcspn(value, "@");
     return value[login] && strlen(result->student) == login &&
@@ -72,15 +72,16 @@ static enum row_match compare_name(const char *value, const struct result *resul
 }
 
 static enum row_match compare_row(const struct lms_file *file, const struct csv_row *row,
-                                  const struct result *result)
+                                  const struct result *result, const char *folder)
 {
     enum row_match by_id = UNLIKE, by_name = UNLIKE;
     AUTO_BUFFER struct buffer name = {0};
     for (size_t c = 0; c < csv_headings(&file->table)->count; c++) {
         enum column_kind kind = file->kinds[c];
         const char *value = csv_value(row, c);
-        enum row_match id =
-            kind == COLUMN_ID || kind == COLUMN_UNKNOWN ? compare_id(value, result) : UNLIKE;
+        enum row_match id = kind == COLUMN_ID || kind == COLUMN_UNKNOWN
+                                ? compare_id(value, result, c ? "" : folder)
+                                : UNLIKE;
         by_id = MAX(by_id, id);
         if (!by_name && (kind == COLUMN_NAME || kind == COLUMN_UNKNOWN))
             by_name = compare_name(value, result);
@@ -95,10 +96,12 @@ static void place(void *context, const struct result *result)
 {
     struct filling *filling = context;
     const struct lms_file *file = filling->file;
+    AUTO_COLLECTED struct collected collected = collected_read(result->assignment, result->student);
+    const char *folder = collected.return_prefix ? collected.return_prefix : result->student;
     enum row_match best = UNLIKE;
     size_t row = 0, rows = 0;
     for (size_t r = file->table.header + 1; r < file->table.csv.count; r++) {
-        enum row_match match = compare_row(file, &file->table.csv.rows[r], result);
+        enum row_match match = compare_row(file, &file->table.csv.rows[r], result, folder);
         rows = match > best ? 1 : rows + (match == best);
         row = match > best ? r : row;
         best = MAX(best, match);

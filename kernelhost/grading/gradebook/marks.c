@@ -136,16 +136,27 @@ struct hand_mark hand_mark_read(const struct question *question, const char *stu
     return mark;
 }
 
-/* Makes the rows of a student who has none, or else brings the late penalty up to date. */
-static void save_result(const struct assignment *assignment, const char *student, bool introduce)
+/* A student who could not be graded has no rows until someone marks them. */
+static void introduce(const struct assignment *assignment, const char *student)
+{
+    struct error remembered;
+    AUTO_RESULT struct result *result = gradebook_load(assignment, student, &remembered);
+    database_run(assignment->gradebook, "add_student", "s", student);
+    if (result)
+        gradebook_save(result, true, &remembered);
+}
+
+/* A penalty cannot be more than the score, so it moves with a mark. */
+static void update_penalty(const struct assignment *assignment, const char *student)
 {
     struct error remembered;
     AUTO_RESULT struct result *result = gradebook_load(assignment, student, &remembered);
     if (!result)
         return;
-    database_run(assignment->gradebook, "add_student", "s", student);
     late_settle(result);
-    gradebook_save(result, introduce, &remembered);
+    for (size_t i = 0; i < assignment->count; i++)
+        database_run(assignment->gradebook, "set_penalty", "sssd", assignment->name, student,
+                     assignment->masters[i]->name, result->sheets[i].penalty);
 }
 
 void hand_mark_write(const struct question *question, const char *student,
@@ -155,7 +166,7 @@ void hand_mark_write(const struct question *question, const char *student,
     struct database *gradebook = assignment->gradebook;
     AUTO_FREE char *existing = row_id(question, student);
     if (!existing[0])
-        save_result(assignment, student, true);
+        introduce(assignment, student);
     AUTO_FREE char *grade = row_id(question, student);
 
     AUTO_STRINGS struct strings lines = {0};
@@ -174,7 +185,7 @@ void hand_mark_write(const struct question *question, const char *student,
     json_array_foreach (mark->items, i, item)
         database_run(gradebook, "apply_item", "si", grade, (int)json_integer_value(item));
     if (assignment->settings.has_late_policy)
-        save_result(assignment, student, false);
+        update_penalty(assignment, student);
 }
 
 void rubric_write(const struct question *question, int id, const char *text, double deduction)

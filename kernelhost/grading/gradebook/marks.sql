@@ -69,3 +69,10 @@ UPDATE submitted_notebook SET flagged = ?3 WHERE assignment_id = (
     SELECT s.id FROM submitted_assignment s JOIN assignment a ON a.id = s.assignment_id
     WHERE a.name = ?1 AND s.student_id = ?2
 );
+
+-- set_penalty(assignment, student, notebook, penalty)
+UPDATE submitted_notebook SET late_submission_penalty = nullif(?4, 0)
+WHERE (assignment_id, notebook_id) = (
+    SELECT s.id, n.id FROM submitted_assignment s JOIN assignment a ON a.id = s.assignment_id
+    JOIN notebook n ON n.assignment_id = a.id WHERE a.name = ?1 AND s.student_id = ?2 AND n.name = ?3
+);

@@ -2,12 +2,14 @@
 
 #include <math.h>
 
+#include "kernelhost/grading/course/hand_in.h"
 #include "kernelhost/grading/gradebook/gradebook.h"
 #include "kernelhost/grading/gradebook/marks.h"
 #include "kernelhost/grading/gradebook/roster.h"
 
-static void add_circumstances(struct result *result, bool has_folder)
+static void add_circumstances(struct result *result)
 {
+    bool has_folder = hand_in_exists(result->assignment, result->student);
     const struct settings *settings = &result->assignment->settings;
     struct notes *notes = &result->sheets[0].notes;
 
@@ -22,21 +24,17 @@ static void add_circumstances(struct result *result, bool has_folder)
             notes,
             settings->late.amount.value || settings->slip_days ? SEVERITY_ALWAYS : SEVERITY_NONE,
             "Canvas calls it late, but not by how much; put the time in its " TIMESTAMP_FILE ".");
-    if (collected.lms_id) {
-        free(result->lms_id);
-        result->lms_id = TAKE(collected.lms_id);
-    }
     result->reviewed = review_is_settled(result);
 }
 
-struct result *student_list_load(const struct student_list *students, const char *student,
-                                 struct error *err)
+struct result *student_load(const struct assignment *assignment, const char *student,
+                            struct error *err)
 {
-    database_begin(students->assignment->gradebook, false);
-    AUTO_RESULT struct result *result = gradebook_load(students->assignment, student, err);
+    database_begin(assignment->gradebook, false);
+    AUTO_RESULT struct result *result = gradebook_load(assignment, student, err);
     if (result)
-        add_circumstances(result, strings_contain(students->submitters, student));
-    return database_end(students->assignment->gradebook, err) < 0 ? NULL : TAKE(result);
+        add_circumstances(result);
+    return database_end(assignment->gradebook, err) < 0 ? NULL : TAKE(result);
 }
 
 int student_list_visit(const struct student_list *students, student_visitor *visit, void *context,
@@ -45,7 +43,7 @@ int student_list_visit(const struct student_list *students, student_visitor *vis
     database_begin(students->assignment->gradebook, false);
     for (size_t i = 0; i < students->students->count; i++) {
         AUTO_RESULT struct result *result =
-            student_list_load(students, students->students->items[i], err);
+            student_load(students->assignment, students->students->items[i], err);
         if (result)
             visit(context, result);
     }

@@ -9,12 +9,11 @@
 struct student_list {
     const struct assignment *assignment;
     const struct strings *students;
-    const struct strings *submitters; /* who has a folder in submitted/ */
 };
 
 /* With the notes and the review that only a report needs, so it must not be saved. */
-struct result *student_list_load(const struct student_list *students, const char *student,
-                                 struct error *err);
+struct result *student_load(const struct assignment *assignment, const char *student,
+                            struct error *err);
 
 /* The result is borrowed. */
 typedef void student_visitor(void *context, const struct result *result);

@@ -3,7 +3,6 @@
 #include <math.h>
 #include <sys/file.h>
 
-#include "kernelhost/grading/course/hand_in.h"
 #include "kernelhost/grading/course/late_work.h"
 #include "kernelhost/grading/gradebook/gradebook.h"
 #include "kernelhost/grading/gradebook/student_list.h"
@@ -25,7 +24,7 @@ int marking_open(struct marking *marking, struct assignment *assignment, struct 
     if (scores && !json_object_size(scores))
         return error_usage(err, "nothing of %s has been graded; run `kernelhost grade` first",
                            assignment->name);
-    if (!scores || hand_in_list(assignment, &marking->submitters, &marking->everyone, err) < 0)
+    if (!scores || gradebook_add_roster(assignment, &marking->everyone, err) < 0)
         return -1;
     flock(assignment->folder, LOCK_UN);
     return 0;
@@ -34,13 +33,7 @@ int marking_open(struct marking *marking, struct assignment *assignment, struct 
 void marking_free(struct marking *marking)
 {
     free(marking->questions);
-    strings_free(&marking->submitters);
     strings_free(&marking->everyone);
-}
-
-static struct student_list class_of(const struct marking *marking)
-{
-    return (struct student_list){marking->assignment, &marking->everyone, &marking->submitters};
 }
 
 static json_t *number(double value)
@@ -136,7 +129,7 @@ json_t *marking_overview(struct marking *marking, const struct question *questio
     struct database *gradebook = marking->assignment->gradebook;
     AUTO_FREE size_t *waiting = xcalloc(marking->count, sizeof(*waiting));
     struct overview overview = {marking, question, json_array(), waiting};
-    struct student_list class = class_of(marking);
+    struct student_list class = {marking->assignment, &marking->everyone};
     database_begin(gradebook, false);
     gradebook_add_roster(marking->assignment, &marking->everyone, err);
     student_list_visit(&class, add_student, &overview, err);
@@ -181,9 +174,8 @@ static struct result *load_student(const struct marking *marking, const json_t *
                                    struct error *err)
 {
     const char *student = tree_string(change, "student", "");
-    struct student_list class = class_of(marking);
     if (strings_contain(&marking->everyone, student))
-        return student_list_load(&class, student, err);
+        return student_load(marking->assignment, student, err);
     error_usage(err, "there is no such student");
     return NULL;
 }

@@ -12,7 +12,7 @@ struct marking {
     struct assignment *assignment;
     struct question *questions;
     size_t count;
-    struct strings submitters, everyone;
+    struct strings everyone; /* whom the gradebook knew at the last overview */
 };
 
 #define AUTO_MARKING AUTO(marking_free)

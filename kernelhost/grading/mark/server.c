@@ -138,6 +138,7 @@ static int confine(const struct assignment *assignment, struct error *err)
         return -1;
     host_walls_allow(walls, course->dir, ".", GRANT_ALL);
     host_walls_allow(walls, course->dir, course_stage(course, "autograded"), GRANT_READ);
+    host_walls_allow(walls, course->dir, course_stage(course, "submitted"), GRANT_READ);
     host_walls_allow(walls, assignment->folder, ".", GRANT_READ);
     host_walls_allow(walls, AT_FDCWD, "/dev/urandom", GRANT_READ); /* for SQLite's ids */
     if (geteuid() == 0 && privilege_drop(course->owner, err) < 0)

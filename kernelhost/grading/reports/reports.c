@@ -196,7 +196,7 @@ static void print_closing(const struct report_choices *choices, const struct run
 int reports_write(const struct reports *reports, const struct run_report *run, struct error *err)
 {
     const struct report_choices *choices = reports->choices;
-    struct student_list students = {run->assignment, run->everyone, run->submitters};
+    struct student_list students = {run->assignment, run->everyone};
     if (write_class_page(&students, run, err) < 0)
         return -1;
 

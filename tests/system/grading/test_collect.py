@@ -17,7 +17,7 @@ CANVAS_ROSTER = (
 )
 WORKSHEET = (
     "Identifier,Full name,Email address,Status,Grade,Maximum Grade,Last modified (submission)\n"
-    'Participant 501,Jo Bär,jo@school.example,Submitted,{},10.00,"Friday, 2 October 2026, 7:30 PM"\n'
+    'Participant 501,Jo Bär,jo@school.example,Done,{},10.00,"Friday, 2 October 2026, 7:30 PM"\n'
     "Participant 502,Al Away,al@school.example,No submission,,10.00,-\n"
 )
 

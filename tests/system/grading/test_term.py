@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from support.course import HOMEWORK, LIGHT, Course, answer, check, plain, zipped
+from support.course import HOMEWORK, LIGHT, Course, answer, check, hidden, plain, zipped
 
 SAMPLES = Path(__file__).parents[2] / "samples/course"
 SMALL = [answer("x", "x = 1"), check("t", "assert x == 1", 10)]
@@ -85,13 +85,20 @@ def test_no_rule_is_ignored_in_silence(course):
     course.submit("ada", right(course))
     course.put("grading.json", {"assignments": {"hw3": {}}, "accommodations": {"bob": "1d"}})
     said = course.run("--extension", "ada", "2", "--max-penalty", "1").stderr
-    assert 'settings for "hw3", but no such assignment' in said
+    assert "settings for hw3, but no such assignment" in said
     assert "the extension for ada has no unit, so it counts as 2 seconds; write 2d" in said
     assert "bob has an accommodation but no submission" in said
     assert "no due date" in said and "no late penalty for max_penalty" in said
 
-    options = ("--reveal-tests", "--due", "2020-01-01", "--extension", "ada", "1 Jan 2999")
-    assert "ada has until 2999-01-01" in course.run(*options, status=2).stderr
+
+def test_hidden_tests_are_revealed_only_when_nobody_has_time_left(me):
+    course = Course(me, *LIGHT, cells=[SMALL[0], check("t", hidden("assert x != 8642"))])
+    course.submit("ada", right(course))
+    options = ("--reveal-tests", "--due", "2020-01-01", "--extension", "ada")
+    assert "ada has until 2999-01-01" in course.run(*options, "1 Jan 2999").stderr
+    assert "8642" not in course.feedback("ada")
+    course.run(*options, "2d")
+    assert "8642" in course.feedback("ada")
 
 
 def test_a_regrade_lists_whose_score_changed_and_feedback_has_headings_and_pictures(me):
