@@ -5,46 +5,11 @@
 #include "base/log.h"
 #include "base/version.h"
 #include "kernelhost/grading/run/progress.h"
+#include "kernelhost/grading/run/solution.h"
 #include "kernelhost/grading/run/submission.h"
 
 #define LEAST_TIME_LIMIT 600
 #define TIMEOUTS_PER_SUBMISSION 10
-
-static struct result *run_alone(struct grading *grading, enum job_kind kind, struct error *err)
-{
-    const struct assignment *assignment = grading->assignment;
-    struct job *job = job_new(kind, result_new(assignment, ""));
-    job->reference = grading->solution;
-    if (kind == JOB_SOLUTION) {
-        job->folder = course_folder(assignment->course, "source", assignment->name);
-        strings_extend(&job->files.notebooks, &assignment->files.notebooks);
-    }
-    pool_start(grading->pool, job);
-
-    AUTO_JOB struct job *done = pool_wait(grading->pool);
-    if (!done) {
-        error_set(err, "interrupted before anything was graded");
-        return NULL;
-    }
-    if (done->result->fault) {
-        error_record(err, done->result->fault, 0, "%s", done->result->problem);
-        return NULL;
-    }
-    struct result *result = done->result;
-    done->result = result_new(assignment, "");
-    return result;
-}
-
-/* The solution is its own reference: whatever a test ends in there is what it should end in. */
-static void trust_values(struct result *solution)
-{
-    for (size_t i = 0; i < solution->assignment->count; i++) {
-        struct notebook_result *sheet = &solution->sheets[i];
-        for (struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++)
-            if (mark->value == VALUE_OTHER && mark->score.outcome == OUTCOME_UNREADABLE)
-                mark->score = (struct score){OUTCOME_PASSED, mark->cell->role.points};
-    }
-}
 
 int grading_begin(struct grading *grading, struct error *err)
 {
@@ -52,20 +17,11 @@ int grading_begin(struct grading *grading, struct error *err)
     if (!assignment->settings.time_limit)
         assignment->settings.time_limit =
             MAX(LEAST_TIME_LIMIT, TIMEOUTS_PER_SUBMISSION * grading->profile->timeout);
-    strings_add(&grading->profile->env, "NBGRADER_EXECUTION=autograde");
+    solution_prepare_profile(assignment, grading->profile);
     if (kernels_resolve(&grading->kernels, assignment, grading->profile, err) < 0 ||
         !(grading->pool = pool_new(&grading->kernels, grading->jobs, err)))
         return -1;
-
-    AUTO_RESULT struct result *first =
-        run_alone(grading, assignment->has_source ? JOB_SOLUTION : JOB_BLANK, err);
-    if (!first)
-        return -1;
-    if (assignment->has_source) {
-        grading->solution = TAKE(first);
-        trust_values(grading->solution);
-    }
-    return 0;
+    return solution_try(grading->pool, assignment, &grading->solution, err);
 }
 
 void grading_end(struct grading *grading)
@@ -77,7 +33,7 @@ void grading_end(struct grading *grading)
 
 struct result *grading_run_blank(struct grading *grading, struct error *err)
 {
-    return run_alone(grading, JOB_BLANK, err);
+    return solution_run_blank(grading->pool, grading->assignment, grading->solution, err);
 }
 
 int grading_check_solution(const struct grading *grading, bool force, struct error *err)
@@ -113,11 +69,7 @@ static struct digest digest_rules(const struct grading *grading)
                 BYTES_ARG(buffer_view(&kept)));
     hasher_add_files(&hash, assignment->folder, &assignment->files.others);
     kernels_digest(&grading->kernels, &hash);
-    for (size_t i = 0; grading->solution && i < assignment->count; i++) {
-        const struct notebook_result *sheet = &grading->solution->sheets[i];
-        for (size_t m = 0; m < sheet->count; m++)
-            hasher_addf(&hash, "%d %d", sheet->marks[m].score.outcome, sheet->marks[m].value);
-    }
+    solution_digest(grading->solution, &hash);
     return hasher_finish(&hash);
 }
 
