@@ -29,11 +29,12 @@ FUZZ_TARGET(csv)
 
     AUTO_CLOSE int fd = memfd_create("gradebook", MFD_CLOEXEC);
     AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", fd);
-    AUTO_LMS_FILE struct lms_file sheet = {0};
+    AUTO_LMS_FILE struct lms_file file = {0};
     struct error err;
     REQUIRE(file_write_fd(fd, input) == 0);
-    if (lms_file_load(path, "hw", NULL, &sheet, &err) == 0)
-        REQUIRE(sheet.header < sheet.csv.count && sheet.grade < sheet.csv.rows[sheet.header].count);
+    if (lms_file_load(path, "hw", NULL, &file, &err) == 0)
+        REQUIRE(file.table.header < file.table.csv.count &&
+                file.grade < file.table.csv.rows[file.table.header].count);
 }
 
 /* Appends all that the reader finds in a body that arrives in pieces of `step` bytes. */

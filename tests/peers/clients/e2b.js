@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { setTimeout as pause } from "node:timers/promises";
 import { Sandbox, TimeoutError } from "@e2b/code-interpreter";
+import { Sandbox as OlderSandbox } from "older-code-interpreter";
 
 const sandbox = await Sandbox.create({ envs: { SHOP: "a" }, metadata: { "who is": "a&b=c" } });
 after(() => sandbox.kill());
@@ -172,6 +173,20 @@ test("a sandbox resumes by itself if asked to, and what runs in a killed one tim
     onStdout: () => napper.kill(),
   });
   await Promise.all([cell, command.wait()].map((each) => assert.rejects(each, TimeoutError)));
+});
+
+test("a list comes in pages", async (t) => {
+  const newer = await Sandbox.create();
+  t.after(() => newer.kill());
+  const pages = Sandbox.list({ limit: 1 });
+  const ids = [];
+  while (pages.hasNext) ids.push((await pages.nextItems()).map(({ sandboxId }) => sandboxId));
+  assert.deepEqual(ids.slice(0, 2), [[newer.sandboxId], [sandbox.sandboxId]]);
+});
+
+test("an SDK that ignores E2B_SANDBOX_URL has nowhere to send code", async () => {
+  const { jupyterUrl } = await OlderSandbox.connect(sandbox.sandboxId);
+  assert.match(jupyterUrl, /\.invalid$/);
 });
 
 test("what is lacking says so, and a wrong key is refused", async () => {

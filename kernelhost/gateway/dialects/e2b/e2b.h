@@ -53,13 +53,21 @@ struct gateway_session *sandbox_of(struct request *request);    /* running; on t
 struct gateway_session *sandbox_named(struct request *request); /* by the path */
 
 /* sandboxes.c: the control plane. */
+json_t *sandboxes_describe(const struct gateway_session *sandbox);
 void sandboxes_create(struct request *request);
-void sandboxes_list(struct request *request);
 void sandboxes_get(struct request *request);
 void sandboxes_kill(struct request *request);
 void sandboxes_connect(struct request *request);
 void sandboxes_set_timeout(struct request *request);
 void sandboxes_pause(struct request *request);
+
+/* lists.c */
+void sandboxes_list(struct request *request);
+
+/* Finishes it with the sessions that are `wanted`, newest first unless it asks otherwise. */
+void reply_with_page(struct request *request,
+                     bool (*wanted)(const struct request *, const struct gateway_session *),
+                     json_t *(*describe)(const struct gateway_session *));
 
 /* metrics.c */
 void sandboxes_get_metrics(struct request *request);

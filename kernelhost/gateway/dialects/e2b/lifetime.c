@@ -152,7 +152,9 @@ struct gateway_session *sandbox_of(struct request *request)
         id ? registry_find(request->gateway, request->token, id) : NULL;
     struct error err;
     if (is_signed && has_expired_signature(request))
-        request_refuse(request, 401, "expired", "signature is already expired");
+        request_reply_json(
+            request, 401,
+            json_pack("{si ss}", "code", 401, "message", "signature is already expired"));
     else if (!sandbox_note(sandbox))
         request_refuse(request, 502, "not_running", "The sandbox was not found");
     else if (sandbox_is_paused(sandbox) && !has_flag(sandbox, "auto_resume"))

@@ -1,6 +1,4 @@
 #include <math.h>
-#include <microhttpd.h>
-#include <time.h>
 
 #include "base/clock.h"
 #include "kernelhost/gateway/dialects/e2b/e2b.h"
@@ -21,7 +19,7 @@ static const char *const USUAL_TEMPLATES[] = {"code-interpreter-v1", "base"};
 /* Ignoring one of these would leave a sandbox other than the one that was asked for. */
 static const char *const UNSUPPORTED_OPTIONS[] = {"mcp", "network", "iam", "volumeMounts"};
 
-static json_t *describe(const struct gateway_session *sandbox)
+json_t *sandboxes_describe(const struct gateway_session *sandbox)
 {
     const struct quota *quota = &sandbox->record.limits.quota;
     return json_pack(
@@ -42,7 +40,7 @@ static void reply_with_access(struct request *request, unsigned status,
                               const struct gateway_session *sandbox)
 {
     AUTO_FREE char *access = access_token_for(request->token, sandbox);
-    json_t *body = describe(sandbox);
+    json_t *body = sandboxes_describe(sandbox);
     json_object_update_new(
         body, json_pack("{ss ss}", "envdAccessToken", access, "trafficAccessToken", access));
     request_reply_json(request, status, body);
@@ -116,65 +114,6 @@ void sandboxes_create(struct request *request)
         reply_with_access(request, 201, sandbox);
     else if (body)
         request_fail(request, &err);
-}
-
-/* The SDKs escape each key and value twice inside the query's own escaping. */
-static char *unescape_twice(struct bytes text)
-{
-    char *plain = bytes_dup(text);
-    MHD_http_unescape(plain);
-    MHD_http_unescape(plain);
-    return plain;
-}
-
-/* RFC 3339. NAN if it is not. */
-static double parse_time(const char *text)
-{
-    struct tm time = {0};
-    const char *rest = strptime(text, "%Y-%m-%dT%T", &time);
-    char *zone = (char *)rest;
-    double fraction = rest && *rest == '.' ? strtod(rest, &zone) : 0;
-    if (!rest || (*zone && !strptime(zone, "%z", &time)))
-        return NAN;
-    double offset = (double)time.tm_gmtoff;
-    return (double)timegm(&time) + fraction - offset;
-}
-
-static bool matches(const struct request *request, const struct gateway_session *sandbox)
-{
-    const char *states = request_query(request, "state");
-    const char *template = request_query(request, "template");
-    const char *after = request_query(request, "startedAfter");
-    if ((states && !strstr(states, sandbox_is_paused(sandbox) ? "paused" : "running")) ||
-        (template && !same(template, tree_string(sandbox_note(sandbox), "template", ""))) ||
-        (after && sandbox->record.created < parse_time(after)))
-        return false;
-    struct bytes pairs = bytes_of(request_query(request, "metadata")), pair, name;
-    while (bytes_split(&pairs, '&', &pair) && bytes_split(&pair, '=', &name)) {
-        AUTO_FREE char *key = unescape_twice(name), *wanted = unescape_twice(pair);
-        const char *value =
-            tree_string(json_object_get(sandbox_note(sandbox), "metadata"), key, NULL);
-        if (!value || !same(value, wanted))
-            return false;
-    }
-    return true;
-}
-
-/* One page holds them all, newest first unless asked otherwise. */
-void sandboxes_list(struct request *request)
-{
-    const char *after = request_query(request, "startedAfter");
-    if (after && isnan(parse_time(after))) {
-        request_refuse(request, 400, "bad_request", "Give startedAfter as 2026-01-31T12:00:00Z.");
-        return;
-    }
-    bool ascending = bytes_is(bytes_of(request_query(request, "order")), "asc");
-    json_t *list = json_array();
-    for (struct gateway_session *each = NULL;
-         (each = registry_next(request->gateway, request->token, each));)
-        if (sandbox_note(each) && matches(request, each))
-            json_array_insert_new(list, ascending ? json_array_size(list) : 0, describe(each));
-    request_reply_json(request, 200, list);
 }
 
 void sandboxes_get(struct request *request)
