@@ -62,6 +62,7 @@ void jail_plan_free(struct jail_plan *plan)
     free(plan->files);
     free(plan->ports);
     free(plan->watches);
+    free(plan->user);
     free(plan->home);
     free(plan->directory);
     strings_free(&plan->hosts);

@@ -16,6 +16,7 @@
 #include "sandbox/quota.h"
 
 #define JAIL_UID 1000
+#define JAIL_USER "user"
 #define JAIL_HOME "/home/user"
 #define JAIL_HOSTNAME "kernelhost"
 
@@ -68,6 +69,7 @@ struct jail_plan {
     struct jail_watch *watches;
     size_t watch_count;
     struct strings hosts; /* more lines for /etc/hosts */
+    char *user;           /* NULL for JAIL_USER */
     char *home;           /* NULL for JAIL_HOME */
     char *directory;
     struct strings argv; /* of PID 1, with an absolute path first */

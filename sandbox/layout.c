@@ -120,12 +120,13 @@ static void add_view(void *layout, const char *path, char *text, bool covers)
                                    .mode = 0444});
 }
 
-static void add_accounts(struct layout *layout, struct account user, const char *home)
+static void add_accounts(struct layout *layout, const struct jail_plan *plan, struct account user)
 {
+    const char *name = plan->user ?: JAIL_USER, *home = home_of(plan);
     add(layout, (struct operation){OPERATION_SCRATCH, home, .mode = 0700, .writable = true});
-    char *users = xasprintf("user:x:%u:%u::%s:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
+    char *users = xasprintf("%s:x:%u:%u::%s:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n", name,
                             user.uid, user.gid, home);
-    char *groups = xasprintf("user:x:%u:\nnogroup:x:65534:\n", user.gid);
+    char *groups = xasprintf("%s:x:%u:\nnogroup:x:65534:\n", name, user.gid);
     add(layout, (struct operation){OPERATION_FILE, "/etc/passwd", .text = users, .mode = 0644});
     add(layout, (struct operation){OPERATION_FILE, "/etc/group", .text = groups, .mode = 0644});
 }
@@ -277,8 +278,7 @@ int layout_draw(struct layout *layout, const struct sandbox *sandbox, const stru
             return -1;
     for (size_t i = 0; i < COUNT_OF(FIXTURES); i++)
         add(layout, FIXTURES[i]);
-    add_accounts(layout, is_template ? account : (struct account){JAIL_UID, JAIL_UID},
-                 home_of(plan));
+    add_accounts(layout, plan, is_template ? account : (struct account){JAIL_UID, JAIL_UID});
     add_hosts(layout, plan);
     quota_views_list(plan->quota, add_view, layout);
     if (!is_template)

@@ -16,6 +16,7 @@ void profile_free(struct profile *profile)
     free(profile->subfolder);
     free(profile->home);
     free(profile->home_target);
+    free(profile->user_name);
     free(profile->expect);
     free(profile->tenant_folder);
     free(profile->prepare);

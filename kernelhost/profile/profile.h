@@ -60,6 +60,7 @@ struct profile {
     /* Set by place_workspace, if at all. */
     char *subfolder;   /* where the kernel starts, relative to the workspace */
     char *home_target; /* the home folder's path in the jail */
+    char *user_name;   /* in the jail */
 
     /* Set before profile_load by a command that starts no session: secrets need not be set. */
     bool defers_secrets;

@@ -1,6 +1,8 @@
 #include "kernelhost/profile/workspace.h"
 
+#include <pwd.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/digest.h"
 #include "base/file.h"
@@ -120,6 +122,12 @@ static int settle_home(struct profile *profile, const char *workspace, struct er
 {
     if (profile->project || profile->home || profile->my_settings || profile->mounts.count)
         profile->home_target = home_target(workspace);
+
+    /* A database client logs in under this name unless it is given another. */
+    const struct passwd *account =
+        profile->home_target || profile->allowed_tcp.count ? getpwuid(geteuid()) : NULL;
+    if (account)
+        profile->user_name = xstrdup(account->pw_name);
     if (profile->home && same(profile->home, AUTOMATIC)) {
         free(profile->home);
         profile->home = workspace ? kept_for("homes", workspace) : NULL;

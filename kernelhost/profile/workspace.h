@@ -13,7 +13,7 @@ struct workspace_choice {
 /*
  * The workspace is the one that the profile names, else the project that holds the notebook's
  * `folder`, else that folder. If it is or holds something private, a folder of kernelhost's stands
- * in. Settles the profile's `subfolder`, `home` and `home_target`, and makes a lasting home.
+ * in. Settles the profile's `home` and the members that say so, and makes a lasting home.
  */
 int place_workspace(struct profile *profile, const char *folder, struct workspace_choice *choice,
                     struct error *err);

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from support import notebook
+from support import notebook, peers
 from support.packages import write_wheel
 from support.peers import PATH, SPECS
 
@@ -45,3 +45,11 @@ def test_r_finds_the_users_own_library_and_needs_no_path(me):
     assert notebook.run(me, source, "--kernel", SPECS / "ir").shown == [[str(library)]]
     packages = json.loads(me.run("packages", "--json", "--kernel", SPECS / "ir").stdout)["packages"]
     assert ("cran", "IRkernel") in {(package["kind"], package["name"]) for package in packages}
+
+
+def test_start_up_files_and_history_work_with_the_newest_ipython_and_a_checkpoint(me):
+    me.write(me.mkdir(me.home / ".ipython/profile_default/startup") / "00.py", "greeting = 'hello'")
+    kernel = peers.jailed(me, "engine", "--everyday")
+    assert kernel.run("greeting + ' again'").value == "'hello again'"
+    assert "Saved checkpoint" in kernel.run("%checkpoint").stdout
+    assert "greeting +" in peers.jailed(me, "engine", "--everyday").run("%history ~1/").stdout

@@ -43,7 +43,8 @@ def _keep_history(shell: Any, path: str) -> None:
     """IPython's own way holds a thread and an open database, and a checkpoint can have neither."""
     history = shell.history_manager
     try:
-        with closing(HistoryAccessor(hist_file=path).db) as past:
+        accessor = HistoryAccessor(hist_file=path)  # makes the tables, and closes when collected
+        with closing(accessor.db) as past:
             with past:
                 number = past.execute(BEGIN_SESSION).lastrowid
             past.backup(history.db)

@@ -125,8 +125,8 @@ void environment_build(const struct resolved_profile *resolved, const struct ses
 {
     set_path(&resolved->installation, environment);
     set_home(resolved->profile, is_users, environment);
-    strings_add(environment, "USER=user");
-    strings_add(environment, "LOGNAME=user");
+    strings_addf(environment, "USER=%s", resolved->profile->user_name ?: JAIL_USER);
+    strings_addf(environment, "LOGNAME=%s", variables_get(environment, "USER"));
     strings_extend(environment, &resolved->profile->locale);
     if (!variables_get(environment, "LANG"))
         strings_add(environment, "LANG=C.UTF-8");

@@ -242,6 +242,8 @@ int plan_jail(const struct resolved_profile *resolved, const struct session_moun
 
     /* A private workspace is no project of the user's: nothing outside acts on its .git. */
     bool is_users = workspace && (!same(target, SERVER_WORKSPACE) || same(workspace, target));
+    if (profile->user_name)
+        plan->user = xstrdup(profile->user_name);
     if (is_users && profile->home_target)
         plan->home = xstrdup(profile->home_target);
     if (is_users && (protect_controls(&planner, err) < 0 || plan_home(&planner, err) < 0))

@@ -54,7 +54,7 @@ def test_an_analyst_installs_a_kernel_and_returns_to_a_checkpoint(me, sales):
 
 def test_an_analyst_runs_a_notebook_in_four_ways(me):
     write(me, code("month = 1", "parameters"), "print('month', month)", name="report.ipynb")
-    shell(me, example("analysts", "kernelhost run"))
+    shell(me, example("reports", "kernelhost run"))
     for name, month in ("report.out", 1), ("report", 1), ("may", 5):
         assert shown(read(me.work / f"{name}.ipynb").cells[-1]) == [f"month {month}\n"]
     assert "month 1" in (me.work / "report.html").read_text()

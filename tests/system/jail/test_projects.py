@@ -2,6 +2,7 @@
 
 import json
 import os
+import pwd
 import stat
 import subprocess
 
@@ -178,6 +179,7 @@ c.InteractiveShellApp.exec_lines = ['import os, time']"""
     shown = [each["data"]["text/plain"] for each in results.of_type("execute_result")]
     assert shown == ["'hello'", "0.33", "'JST'", "'C.UTF-8'"]
     assert kernel.run("import matplotlib; matplotlib.rcParams['lines.linewidth']").value == "7.00"
+    assert kernel.run("!id -un; echo $USER").stdout.split() == [pwd.getpwuid(me.uid).pw_name] * 2
     assert kernel.run("!git config user.name").stdout.strip() == "Ana B"
     assert kernel.run("!grep -rl 'canar[y]' ~ /etc/gitconfig").stdout == ""
     assert "Read-only" in kernel.run("!echo >> ~/.ipython/profile_default/startup/00.py").stdout
