@@ -28,8 +28,8 @@ STOCK = 4
 class Api:
     """Does no more than the protocol asks, so that the server is what is measured."""
 
-    def __init__(self, port, token, pid):
-        self.port, self.token, self.pid = port, token, pid
+    def __init__(self, port, token, pid, state=None):
+        self.port, self.token, self.pid, self.state = port, token, pid, state
 
     def call(self, method, path, body=None):
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
@@ -86,7 +86,7 @@ class Kernel:
 def start_ours(user, *options, python=sys.executable):
     """Returns once the template has all its modules, and the stock has been forked from it."""
     server = Server(user, "--python", python, "--stock", STOCK, *options, lean=False)
-    api = Api(server.port, server.token, server.process.pid)
+    api = Api(server.port, server.token, server.process.pid, server.state)
 
     def use_up_stock():
         wait_for_stock(api)

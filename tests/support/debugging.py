@@ -50,7 +50,8 @@ def check_debugger(kernel):
     thread, frame = _next_stop(kernel)
     assert (frame["name"], frame["line"]) == ("double", 3)
     assert debug(kernel, "debugInfo")["stoppedThreads"] == [thread]
-    debug(kernel, "next", threadId=thread)
+    step = {"type": "request", "seq": 8, "command": "next", "arguments": {"threadId": thread}}
+    kernel.send("debug_request", step, channel="control")  # waiting could pass over the event
     thread, frame = _next_stop(kernel)
     scope = debug(kernel, "scopes", frameId=frame["id"])["scopes"][0]["variablesReference"]
     assert _values(debug(kernel, "variables", variablesReference=scope)) == {"m": "42", "n": "21"}

@@ -25,6 +25,10 @@ if TYPE_CHECKING:
     from .engine import Engine
 
 OUR_FILES = os.path.dirname(os.path.dirname(PACKAGE_FOLDER)) + "/**"
+PYDEVD_SETTINGS = {
+    "PYDEVD_DISABLE_FILE_VALIDATION": "1",  # or it warns about Python's own frozen modules
+    "PYDEVD_USE_FRAME_EVAL": "NO",
+}
 NO_CHECKPOINTS = "the debugger has been started, and runs until the kernel is restarted"
 
 
@@ -122,7 +126,8 @@ class Debugger:
     def _start_debugpy(self) -> None:
         if not importlib.util.find_spec("debugpy"):
             raise Refused("The debugger needs debugpy. Install it in the kernel's environment.")
-        os.environ.setdefault("PYDEVD_DISABLE_FILE_VALIDATION", "1")
+        for name, value in PYDEVD_SETTINGS.items():
+            os.environ.setdefault(name, value)
         import debugpy
         import ipykernel.debugger
         from ipykernel.compiler import get_tmp_directory
@@ -160,9 +165,9 @@ class Debugger:
 
     def _on_event(self, event: Message) -> None:
         if event["event"] == "stopped":
-            self._stock.stopped_threads.add(event["body"]["threadId"])
+            self._stock.stopped_threads = {*self._stock.stopped_threads, event["body"]["threadId"]}
         elif event["event"] == "continued":
-            self._stock.stopped_threads.clear()
+            self._stock.stopped_threads = set()
         self.link.post(self.link.frame(IOPUB, "debug_event", NO_PARENT, pack(event)))
 
 
