@@ -19,8 +19,15 @@ static void on_terminate(UNUSED int signal, UNUSED short what, void *s)
     lifecycle_exit(&((struct supervisor *)s)->life, CAUSE_STOP);
 }
 
-static int set_up(struct supervisor *s, struct error *err)
+int supervisor_set_up(struct supervisor *s, const struct session_config *config, struct error *err)
 {
+    *s = (struct supervisor){
+        .config = config,
+        .limits = &config->limits,
+        .redactor = redactor_new(&config->limits.secrets),
+        .disposable = config->disposable,
+        .kernel_session = xstrdup(uuid_new().text),
+    };
     TAILQ_INIT(&s->clients);
     TAILQ_INIT(&s->requests);
     if (!(s->loop = event_base_new()))
@@ -37,15 +44,9 @@ static int set_up(struct supervisor *s, struct error *err)
 
 int supervisor_run(const struct session_config *config)
 {
-    struct supervisor s = {
-        .config = config,
-        .limits = &config->limits,
-        .redactor = redactor_new(&config->limits.secrets),
-        .disposable = config->disposable,
-        .kernel_session = xstrdup(uuid_new().text),
-    };
+    struct supervisor s;
     struct error err;
-    if (set_up(&s, &err) < 0) {
+    if (supervisor_set_up(&s, config, &err) < 0) {
         log_error(config->id, "%s", err.text);
         return (int)err.kind;
     }

@@ -95,5 +95,8 @@ static inline bool supervisor_is_detached(const struct supervisor *s)
     return s->config->listener >= 0;
 }
 
-/* Returns the process's exit status. */
+/* For a process that is one supervisor until it exits. All further work comes from `s->loop`. */
+int supervisor_set_up(struct supervisor *s, const struct session_config *config, struct error *err);
+
+/* Sets up and turns the loop. Returns the process's exit status. */
 int supervisor_run(const struct session_config *config);

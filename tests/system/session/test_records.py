@@ -33,7 +33,7 @@ def folder_of(server, name):
 
 
 def on_disk(folder):
-    return sum(each.stat().st_blocks * 512 for each in folder.rglob("*"))
+    return sum(each.lstat().st_blocks * 512 for each in folder.rglob("*"))
 
 
 def keyed(server, name, key, code):
