@@ -20,11 +20,17 @@ static struct message *take_message(struct bytes *input, enum channel channel, c
     return is_sound(message) ? TAKE(message) : NULL;
 }
 
-/* A reply, then outputs. Whatever a kernel sends, a client gets strict JSON. */
+/* A reply's content, then outputs. Whatever a kernel sends, a client gets strict JSON. */
 FUZZ_TARGET(result)
 {
     AUTO(result_free) struct result result = {.with_value = input.size % 2};
-    AUTO_MESSAGE struct message *reply = take_message(&input, CHANNEL_SHELL, "execute_reply", NULL);
+    struct bytes content = take_line(&input);
+    AUTO_FREE char *lines = xasprintf("%.*s\n{\"status\":\"%s\"}", BYTES_ARG(content),
+                                      content.size % 2 ? "ok" : "error");
+    struct bytes with_verdict =
+        bytes_of(lines); /* which is the supervisor's word, not the kernel's */
+    AUTO_MESSAGE struct message *reply =
+        take_message(&with_verdict, CHANNEL_SHELL, "execute_reply", NULL);
     while (input.size) {
         AUTO_MESSAGE struct message *output = take_output(&input);
         AUTO_BUFFER struct buffer event = {0};

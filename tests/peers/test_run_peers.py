@@ -27,6 +27,11 @@ CELLS = [
     "slider = w.IntSlider(); display(slider); slider.value = 3; w.Image(value=b'\\x89PNG\\xff');",
     "out = w.Output()\nwith out:\n    print('gone'); clear_output(); display('in')\nprint('out')",
 ]
+RICH = [
+    "import pandas; pandas.DataFrame([1]).style.map(lambda _: 'background-color: #010203')",
+    "from tqdm.notebook import tqdm; list(tqdm(range(3)));",
+    "import plotly.graph_objects as go; go.Figure(layout={'title': 'a </script> title'})",
+]
 
 
 def comparable(notebook):
@@ -113,14 +118,20 @@ def test_a_page_runs_the_scripts_of_a_notebook_only_if_they_are_allowed(me):
         {"application/javascript": mark("javascript")},
     ]
     prose = new_markdown_cell(f"$x^2$ <script>{mark('markdown')}</script>")
-    source = write(me, prose, f"display(*{bundles!r}, raw=True)")
-    open_page = run(me, source, "--allow-scripts", output="open.html").path
-    closed_page = run(me, source, output="closed.html").path
+    source = write(me, prose, f"display(*{bundles!r}, raw=True)", *RICH)
+    python = "--python", sys.executable
+    open_page = run(me, source, *python, "--allow-scripts", output="open.html").path
+    closed = run(me, source, *python, "--no-input", output="closed.html")
+    assert "add --allow-scripts" in closed.process.stderr
     with Browser() as browser:
         browser.get(open_page.as_uri())
         ran = browser.execute_script("return window.ran")
         assert sorted(ran) == ["handler", "javascript", "markdown", "script"]
-        browser.get(closed_page.as_uri())
+        assert browser.wait_for(".chart .gtitle").text == "a </script> title"
+        browser.get(closed.path.as_uri())
         assert browser.execute_script("return window.ran") is None
         assert "visible" in browser.text_of(".output")
         assert browser.all("math msup") and not browser.all("script, [onerror]")
+        assert browser.all("td")[0].value_of_css_property("background-color") == "rgba(1, 2, 3, 1)"
+        assert browser.all("progress")[0].get_attribute("value") == "3"
+        assert "3/3" in browser.text_of(".widget")
