@@ -1,6 +1,7 @@
-/* Building JSON objects from values that are already spelled. An empty buffer is an empty object.
- */
+/* Building JSON objects from values that are already spelled. An empty buffer is an empty one. */
 #pragma once
+
+#include <jansson.h>
 
 #include "base/json_view.h"
 
@@ -22,3 +23,9 @@ struct bytes typed_or(struct bytes value, enum scan_type type, const char *fallb
 /* Arrays are built in the same way. */
 void array_add(struct buffer *array, struct bytes value);
 struct bytes array_view(const struct buffer *array);
+
+/* For a jansson object that serves as a hash table of spelled values, each held in a string. */
+static inline struct bytes spelled_in(const json_t *entry)
+{
+    return (struct bytes){json_string_value(entry), json_string_length(entry)};
+}

@@ -43,8 +43,7 @@ struct notebook {
 struct notebook *notebook_new(void);
 void notebook_free(struct notebook **notebook);
 
-/* From a file's bytes, in any encoding and in format 3 or 4. Errors are ERROR_USAGE and say where.
- */
+/* Format 3 or 4, in any encoding. Errors are ERROR_USAGE and say where. */
 struct notebook *notebook_parse(struct bytes raw, struct error *err);
 
 /*
@@ -66,8 +65,7 @@ struct cell *notebook_remove(struct notebook *notebook, size_t index);
 struct bytes notebook_get(const struct notebook *notebook, const char *key);
 void notebook_set(struct notebook *notebook, const char *key, struct bytes value);
 
-/* The kernel's language in lower case, or NULL if the notebook does not say. The caller frees it.
- */
+/* The kernel's language in lower case, which the caller frees, or NULL if it does not say. */
 char *notebook_language(const struct notebook *notebook);
 
 struct cell *cell_new(enum cell_type type, struct bytes source);

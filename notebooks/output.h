@@ -1,5 +1,4 @@
-/* A cell's outputs. Each is an nbformat output object, kept as JSON and read with base/json_view.h.
- */
+/* A cell's outputs. Each is an nbformat output object, kept as JSON for base/json_view.h. */
 #pragma once
 
 #include "base/buffer.h"

@@ -49,14 +49,9 @@ void widgets_free(struct widgets **widgets)
     free(TAKE(*widgets));
 }
 
-static struct bytes spelled(const json_t *value)
-{
-    return (struct bytes){json_string_value(value), json_string_length(value)};
-}
-
 static struct bytes state_of(const struct model *model, const char *quoted_key)
 {
-    return spelled(json_object_get(model->state, quoted_key));
+    return spelled_in(json_object_get(model->state, quoted_key));
 }
 
 static void store(struct widgets *widgets, json_t *table, struct bytes key, struct bytes value)
@@ -151,7 +146,7 @@ static void write_state(struct buffer *state, const struct model *model)
     const char *key;
     json_t *value;
     json_object_foreach (model->state, key, value)
-        object_add_spelled(state, bytes_of(key), spelled(value));
+        object_add_spelled(state, bytes_of(key), spelled_in(value));
     if (!model->is_output)
         return;
     AUTO_BUFFER struct buffer list = {0};
@@ -166,7 +161,7 @@ static void write_model(struct buffer *json, const struct model *model)
     const char *path;
     json_t *entry;
     json_object_foreach (model->buffers, path, entry)
-        array_add(&buffers, spelled(entry));
+        array_add(&buffers, spelled_in(entry));
     if (buffers.size)
         object_add(json, "buffers", array_view(&buffers));
     static const char *const NAMES[] = {"model_module", "model_module_version", "model_name"};

@@ -32,11 +32,6 @@ static int advance(struct reader *r)
     return refuse(r, r->parser.problem ? r->parser.problem : "bad YAML", r->parser.problem_mark);
 }
 
-static struct bytes spelled(const json_t *value)
-{
-    return (struct bytes){json_string_value(value), json_string_length(value)};
-}
-
 static void store(json_t *table, struct bytes key, struct bytes value)
 {
     json_object_setn_new_nocheck(table, key.data, key.size,
@@ -140,14 +135,15 @@ static int read_mapping(struct reader *r, struct buffer *json)
     const char *key;
     json_t *value;
     json_object_foreach (members, key, value)
-        object_add_spelled(json, bytes_of(key), spelled(value));
+        object_add_spelled(json, bytes_of(key), spelled_in(value));
     buffer_add_text(json, json->size ? "" : "{}");
     return 0;
 }
 
 static int read_alias(struct reader *r, struct buffer *json)
 {
-    struct bytes value = spelled(json_object_get(r->anchors, (char *)r->event.data.alias.anchor));
+    struct bytes value =
+        spelled_in(json_object_get(r->anchors, (char *)r->event.data.alias.anchor));
     if (!value.data || (r->repeated += value.size) > MAX_REPEATED)
         return refuse(r, value.data ? "aliases repeat too much" : "an alias has no anchor",
                       r->event.start_mark);

@@ -1,5 +1,4 @@
-/* The options in force, spelled as a profile in the configuration file is: a rerun reads them so.
- */
+/* The options in force, spelled as in the configuration file, which is how a rerun reads them. */
 #pragma once
 
 #include "kernelhost/session/limits.h"

@@ -24,7 +24,7 @@ struct watched {
     struct package_watch *packages;
     json_t *period; /* the last one */
     double since;
-    json_t *news; /* an inventory that the loop has not had yet */
+    json_t *latest; /* an inventory that the loop has not had yet */
 };
 
 struct environment_log {
@@ -33,7 +33,7 @@ struct environment_log {
     struct event *timer;
     struct thread_pool *pool;
     json_t *inventories;
-    json_t *news; /* by profile name; the job's while one runs */
+    json_t *latest; /* by profile name; the job's while one runs */
 };
 
 /* Finds the period that holds `time`. Without one, `*period` is NULL. */
@@ -88,8 +88,8 @@ static int look(struct watched *watched, struct error *err)
         return error_wrap(err, "cannot record the packages of \"%s\"",
                           watched->resolved->profile->name);
     }
-    json_decref(watched->news);
-    watched->news = json_deep_copy(inventory);
+    json_decref(watched->latest);
+    watched->latest = json_deep_copy(inventory);
     json_decref(watched->period);
     watched->period = TAKE(period);
     watched->since = since;
@@ -112,7 +112,7 @@ struct environment_log *environment_log_open(int state, struct resolved_profile 
 {
     AUTO(environment_log_close) struct environment_log *log = xcalloc(1, sizeof *log);
     log->profiles = xcalloc(count, sizeof *log->profiles);
-    log->news = json_object();
+    log->latest = json_object();
     AUTO_CLOSE int root = open_folder(state, FOLDER, err);
     for (size_t i = 0; root >= 0 && i < count; i++) {
         struct watched *watched = &log->profiles[log->count++];
@@ -138,11 +138,11 @@ void environment_log_close(struct environment_log **variable)
         close_fd(&watched->folder);
         package_watch_free(&watched->packages);
         json_decref(watched->period);
-        json_decref(watched->news);
+        json_decref(watched->latest);
     }
     if (log->timer)
         event_free(log->timer);
-    json_decref(log->news);
+    json_decref(log->latest);
     free(log->profiles);
 }
 
@@ -153,8 +153,9 @@ static void look_at_all(void *job)
         struct error told_to_receipts;
         pthread_mutex_lock(&watched->lock);
         look(watched, &told_to_receipts);
-        if (watched->news)
-            json_object_set_new(log->news, watched->resolved->profile->name, TAKE(watched->news));
+        if (watched->latest)
+            json_object_set_new(log->latest, watched->resolved->profile->name,
+                                TAKE(watched->latest));
         pthread_mutex_unlock(&watched->lock);
     }
 }
@@ -162,8 +163,8 @@ static void look_at_all(void *job)
 static void on_looked(void *job)
 {
     struct environment_log *log = job;
-    json_object_update(log->inventories, log->news);
-    json_object_clear(log->news);
+    json_object_update(log->inventories, log->latest);
+    json_object_clear(log->latest);
     timer_start(log->timer, LOOK_SECONDS);
 }
 

@@ -159,8 +159,7 @@ static double date_of(const struct message *message)
     return fraction ? (double)timegm(&parts) + (*fraction == '.' ? strtod(fraction, NULL) : 0) : 0;
 }
 
-/* A reply's date is the jail's word. Where a journal is too old to have ours, the span is widened.
- */
+/* A reply's date is the jail's word. For a journal too old to have ours, the span is widened. */
 static void note_time(struct history *history, const struct message *reply, double wall_ms)
 {
     double ended = scan_number(message_extra(reply, "ended"), 0);

@@ -3,6 +3,7 @@
 #include "base/base64.h"
 #include "base/json_view.h"
 #include "notebooks/html/image.h"
+#include "notebooks/json_object.h"
 #include "notebooks/widgets.h"
 
 #define MAX_DEPTH 16
@@ -29,8 +30,7 @@ static struct widget find(struct bytes reference, struct html_view *view)
 {
     AUTO_FREE char *id = scan_dup(reference);
     const char *key = id && starts_with(id, MODEL_PREFIX) ? id + strlen(MODEL_PREFIX) : id;
-    const json_t *found = json_object_get(view->widgets, key);
-    struct bytes model = {json_string_value(found), json_string_length(found)};
+    struct bytes model = spelled_in(json_object_get(view->widgets, key));
     if (!html_view_spend(view, model.size + KIB))
         model = NO_BYTES;
     return (struct widget){model, scan_get(model, "state"), view};
