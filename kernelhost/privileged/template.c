@@ -92,6 +92,13 @@ static uint64_t stamp_of(const struct installation *installation)
     return stamp;
 }
 
+/* Without a cgroup, a session is charged for its share of the template's memory. */
+static bool has_room_for_more(const struct template *template)
+{
+    uint64_t limit = template->resolved->profile->quota.memory;
+    return !limit || limit >= GIB || !(sandbox_best_effort(template->sandbox) & QUOTA_MEMORY);
+}
+
 static int make_plan(const struct template *template, struct jail_plan *plan, struct error *err)
 {
     const struct resolved_profile *resolved = template->resolved;
@@ -116,7 +123,7 @@ static int make_plan(const struct template *template, struct jail_plan *plan, st
     for (size_t i = 0; i < profile->preload.count; i++)
         strings_addf(&plan->argv, "%s%s", profile->preload_named ? "" : "?",
                      profile->preload.items[i]);
-    if (!profile->preload_named && !template->narrow)
+    if (!profile->preload_named && !template->narrow && has_room_for_more(template))
         strings_add(&plan->argv, "+");
     return 0;
 }

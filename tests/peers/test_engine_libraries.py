@@ -42,6 +42,7 @@ PARQUET = "len(pd.read_parquet('points.parquet'))"
 PARALLEL = "joblib.Parallel(2)(joblib.delayed(abs)(n) for n in (-1, -2))"
 POLARS = "pl.DataFrame({'a': [1, 1, 2]}).group_by('a').len().height"
 SEABORN = "len(seaborn.histplot(points[:, 0], bins=4).patches)"
+NUMEXPR = "int(numexpr.evaluate('a + a', {'a': np.ones(10**6)}).sum())"
 QUERY = "db.execute('select 42').fetchone()"
 
 SCENARIOS = {
@@ -52,6 +53,7 @@ SCENARIOS = {
         PARQUET,
         "2000",
     ),
+    "numexpr": Scenario(f"import numexpr; {NUMEXPR}", NUMEXPR, "2000000"),
     "seaborn": Scenario(SEABORN, SEABORN, "4"),
     "joblib's workers": Scenario(PARALLEL, PARALLEL, "[1, 2]", refusal="thread|child"),
     "polars": Scenario(f"import polars as pl; {POLARS}", POLARS, "2", refusal="polars"),

@@ -127,7 +127,8 @@ class Engine:
             return
         self.is_blank = False
         if self._started_wrong or (self.preloaded and not self.preloaded.suits_session()):
-            self.link.call("start_cold", [request["frame"]], then="begin")
+            count = self.shell.execution_count
+            self.link.call("start_cold", [request["frame"]], execution_count=count, then="begin")
 
     # Waiting
 
