@@ -172,7 +172,7 @@ static void configure(struct relay *relay, struct message *message)
     bool is_first = !relay->configuration;
     keep(&relay->configuration, message);
     environment_update(&relay->host.environment, message_field(message, "env"));
-    if (is_first && relay->interpreter)
+    if (is_first && relay->interpreter && relay->phase == PHASE_STARTING)
         handover_start(relay, NULL);
     engine_socket_send(&relay->requests, message);
 }
