@@ -21,7 +21,7 @@ endif
 COMPILE := $(CC) $(LANGUAGE) $(WARNINGS) $(if $(WERROR),-Werror) $(HARDENING) $(CPPFLAGS) \
 	$(CFLAGS) -ffunction-sections -fdata-sections -ffile-prefix-map=$(CURDIR)=.
 LINK = $(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-sections
-LIBS = -lzmq -lsodium -ljansson -lseccomp -levent_core -levent_openssl -lmicrohttpd -lwslay \
+LIBS = -lzmq -ljansson -lseccomp -levent_core -levent_openssl -lmicrohttpd -lwslay \
 	-lssl -lcrypto -lsqlite3 -lcmark-gfm-extensions -lcmark-gfm -lm \
 	-lczmq -lyaml -lzip -lunistring
 

@@ -10,7 +10,8 @@
 #include "guest/init/process.h"
 #include "protocol/frame.h"
 
-#define TEMPLATE_HANDOFF 4
+#define SNAPSHOT_ORDERS 4 /* passed on to each engine */
+#define TEMPLATE_HANDOFF 5
 #define FAREWELL_SECONDS 5
 
 /* More than a socket holds, so that a child that goes on sending cannot keep init catching up. */
@@ -197,9 +198,9 @@ static void from_supervisor(struct relay *relay, struct message *message)
     else if (message_is(message, "memory_near"))
         host_say(&relay->host, CHANNEL_HOST, "memory_freed", message, "{\"freed\":%ju}",
                  (uintmax_t)checkpoints_relieve(&relay->checkpoints));
-    else if (message_is(message, "usage_reply"))
+    else if (message_is(message, "usage_reply") || message_is(message, "snapshot_call_reply"))
         engine_socket_send(&relay->answers, message);
-    else if (message_is(message, "guest_drop_context"))
+    else if (message_is(message, "guest_drop_context") || message_is(message, "snapshot_order"))
         engine_socket_send(&relay->requests, message);
     else if (message_is(message, "guest_checkpoints"))
         handover_list(relay, message);
@@ -290,8 +291,8 @@ int relay_equip(const struct relay *relay, int handoff, struct error *err)
         buffer_printf(&text, "%s%c", relay->host.environment.items[i], '\0');
     struct descriptors fds = {{STDIN_FILENO, relay->pipes[0].inlet, relay->pipes[1].inlet,
                                STDERR_FILENO, relay->requests.theirs, relay->answers.theirs,
-                               relay->receipts[1], relay->debug_requests.theirs},
-                              8};
+                               relay->receipts[1], relay->debug_requests.theirs, SNAPSHOT_ORDERS},
+                              9};
     if (packet_send(handoff, text.data, text.size, &fds) < 0)
         return error_system(err, "cannot equip the engine");
     return 0;

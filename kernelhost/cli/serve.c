@@ -10,6 +10,7 @@ struct arguments {
     const char *listen, *state, *tokens, *host_number, *tls_cert, *tls_key, *base_path;
     const char *sessions, *memory, *disk, *rate, *connections, *header_timeout, *stock, *retain,
         *drain;
+    const char *when_full;
     struct strings origins, hosts, librechat_keys;
     bool keep_sessions, log_requests;
 };
@@ -31,6 +32,8 @@ static const struct flag FLAGS[] = {
      "take LibreChat's signed tokens under this Ed25519 public key, as that token; repeatable"},
     {"max-sessions", 0, FLAG_TEXT, AT(sessions), "N", "running at once [256]"},
     {"max-memory", 0, FLAG_TEXT, AT(memory), "SIZE", "the sum of their memory limits [none]"},
+    {"when-full", 0, FLAG_TEXT, AT(when_full), "refuse|hibernate",
+     "past those two: answer 429, or put the session that has been idle longest to rest [refuse]"},
     {"max-disk", 0, FLAG_TEXT, AT(disk), "SIZE", "that all sessions take, also ended ones [none]"},
     {"max-rate", 0, FLAG_TEXT, AT(rate), "N", "requests a second [none]"},
     {"max-connections", 0, FLAG_TEXT, AT(connections), "N", "open at once [4096]"},

@@ -6,11 +6,13 @@
 
 struct arguments {
     const char *session, *tenant, *state;
-    bool all;
+    bool all, hibernate;
 };
 
 static const struct flag FLAGS[] = {
     {"all", 0, FLAG_SWITCH, offsetof(struct arguments, all), NULL, "stop every session"},
+    {"hibernate", 0, FLAG_SWITCH, offsetof(struct arguments, hibernate), NULL,
+     "save the variables of an idle one, for its next use"},
     {"tenant", 0, FLAG_TEXT, offsetof(struct arguments, tenant), "NAME", "only this tenant's"},
     {"state", 0, FLAG_TEXT, offsetof(struct arguments, state), "DIR", STATE_HELP},
     {0},
@@ -28,8 +30,9 @@ COMMAND(stop) = {
     .main = stop_main,
     .summary = "end a server's sessions and keep their files",
     .usage = "SESSION\n--all",
-    .description = "SESSION is a name or a kernel id. A stopped session starts again, without its "
-                   "variables, when it is next used.",
+    .description =
+        "SESSION is a name or a kernel id. A stopped session starts again when it is next used: "
+        "without its variables, unless they were saved with --hibernate.",
     .flags = FLAGS,
     .operands = OPERANDS,
 };
@@ -77,7 +80,7 @@ static int stop_main(int argc, char **argv)
         if (!is_meant(&arguments, record))
             continue;
         audit_write(audit, "session_stopped", NULL, record, NULL);
-        if (running_sessions_stop(state, record, &err) < 0)
+        if (running_sessions_stop(state, record, arguments.hibernate, &err) < 0)
             status = error_report(&err);
         else
             printf("stopped %s (tenant %s)\n", record->name, record->tenant);

@@ -11,6 +11,7 @@
 #include "kernelhost/gateway/sessions/execute.h"
 #include "kernelhost/gateway/sessions/internal.h"
 #include "kernelhost/gateway/sessions/registry.h"
+#include "kernelhost/gateway/sessions/snapshots.h"
 #include "kernelhost/gateway/sessions/warm_pool.h"
 #include "kernelhost/privileged/launcher.h"
 #include "kernelhost/profile/installation/packages.h"
@@ -179,6 +180,7 @@ struct gateway *gateway_open(const struct settings *settings,
     struct server *server = xcalloc(1, sizeof *server);
     struct gateway *gateway = &server->gateway;
     *gateway = (struct gateway){settings, profiles, count, .started = clock_wall()};
+    TAILQ_INIT(&gateway->waiters);
     if (open_privileged(gateway, err) < 0 || open_unprivileged(gateway, err) < 0)
         gateway_close(&gateway);
     return gateway;
@@ -239,6 +241,13 @@ static void cut_clients(struct gateway *gateway)
     run_while(gateway, has_replies, &(double){clock_now() + REPLY_TIMEOUT});
 }
 
+static void put_to_rest(struct gateway_session *session)
+{
+    struct error damaged;
+    if (session_rest(session, REST_ANYWAY, NULL, NULL, &damaged) < 0)
+        session_stop(session);
+}
+
 void gateway_run(struct gateway *gateway)
 {
     while (!gateway->stopping)
@@ -246,7 +255,7 @@ void gateway_run(struct gateway *gateway)
     warm_pool_close(gateway->stock);
     run_while(gateway, has_work, &server_of(gateway)->drained);
     if (!gateway->settings->keep_sessions)
-        sessions_running(gateway, session_stop);
+        sessions_running(gateway, put_to_rest);
     run_while(gateway, has_jails, &(double){clock_now() + JAIL_TIMEOUT});
     if (!gateway->settings->keep_sessions)
         run_while(gateway, has_replies, &(double){clock_now() + REPLY_TIMEOUT});

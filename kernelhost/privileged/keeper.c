@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/log.h"
 #include "kernelhost/governance/policy_command.h"
 #include "kernelhost/privileged/session_jail.h"
@@ -212,6 +213,20 @@ void keeper_run(struct session_config config, struct keeper_means means)
     _exit(0);
 }
 
+/* Without one the session still runs, and the magics say that they have nowhere to save. */
+static void open_store(struct session_config *config)
+{
+    int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
+    struct error ignored;
+    const char *path = config->setup.snapshots;
+    if (!path || file_make_folders(AT_FDCWD, path, 0700, &ignored) < 0 ||
+        (config->snapshots = open(path, flags)) < 0)
+        return;
+    config->mounts.snapshots = realpath(path, NULL);
+    if (!config->setup.personal && config->mounts.workspace)
+        config->workspace = open(config->mounts.workspace, flags);
+}
+
 void keeper_run_alone(struct session_config config)
 {
     struct descriptors theirs = supervisor_fds(&config);
@@ -236,9 +251,11 @@ void keeper_run_alone(struct session_config config)
     struct sandbox **sandbox = &keeper.held.sandbox;
     if (!keeper.config.setup.failure && !(*sandbox = sandbox_open(config.limits.cgroup, &failure)))
         keeper.config.setup.failure = &failure;
+    open_store(&keeper.config);
     if (*sandbox) {
         supervisor_account_announce(*sandbox, account);
         supervisor_account_view(*sandbox, &keeper.config.snapshots);
+        supervisor_account_view(*sandbox, &keeper.config.workspace);
     }
     if (config.mounts.workspace)
         keeper.config.measured = open(config.mounts.workspace, O_PATH | O_CLOEXEC);

@@ -148,6 +148,7 @@ static int open_private(const char *path, bool snapshots, struct account account
     if (folder < 0 ||
         (snapshots && (config->snapshots = open_own(folder, SESSION_SNAPSHOTS, account)) < 0))
         return error_system(err, "cannot open the session's folder");
+    config->mounts.snapshots = snapshots ? xasprintf("%s/" SESSION_SNAPSHOTS, path) : NULL;
     if (config->limits.tenant_folder && readlinkat(folder, SESSION_WORKSPACE, &(char){0}, 1) > 0)
         return 0;
     config->limits.tenant_folder = NULL;

@@ -12,7 +12,7 @@
 static int build(struct session_jail *self, struct session_mounts mounts, struct descriptors *ours,
                  struct error *err)
 {
-    int link[2], log[2];
+    int link[2], log[2], orders[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, link) < 0)
         return error_system(err, "cannot make the link");
     AUTO_CLOSE int guest_link = link[1];
@@ -21,6 +21,10 @@ static int build(struct session_jail *self, struct session_mounts mounts, struct
         return error_system(err, "cannot make the log pipe");
     AUTO_CLOSE int guest_log = log[1];
     descriptors_add(ours, log[0]);
+    if (packet_pair(orders) < 0)
+        return error_system(err, "cannot make the socket for snapshots");
+    AUTO_CLOSE int guest_orders = orders[1];
+    descriptors_add(ours, orders[0]);
 
     bool forked = mounts.forked;
     AUTO(jail_plan_free) struct jail_plan plan = {0};
@@ -31,8 +35,8 @@ static int build(struct session_jail *self, struct session_mounts mounts, struct
         return error_system(err, "cannot make a socket for the template");
     AUTO_CLOSE int for_init = handoff[0];
     AUTO_CLOSE int for_engine = handoff[1];
-    struct descriptors theirs = {{STDIN_FILENO, guest_log, guest_log, guest_link, for_init},
-                                 forked ? 5 : 4};
+    struct descriptors theirs = {
+        {STDIN_FILENO, guest_log, guest_log, guest_link, guest_orders, for_init}, forked ? 6 : 5};
     self->jail = jail_start(self->sandbox, &plan, &theirs, err);
     if (!self->jail)
         return -1;

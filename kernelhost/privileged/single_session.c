@@ -4,7 +4,20 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/digest.h"
 #include "kernelhost/privileged/keeper.h"
+#include "kernelhost/profile/workspace.h"
+
+/* One for each folder and interpreter, since an image is of use only with the packages it names. */
+static char *personal_store(const struct session_setup *setup)
+{
+    if (setup->snapshots || !setup->workspace || !setup->resolved ||
+        setup->resolved->engine != ENGINE_PYTHON)
+        return NULL;
+    AUTO_FREE char *folder = workspace_kept_folder("snapshots", setup->workspace);
+    struct digest interpreter = digest_of(bytes_of(setup->resolved->argv.items[0]));
+    return xasprintf("%s/%.12s", folder, digest_hex(&interpreter));
+}
 
 int session_start(const struct session_setup *setup, struct session *session, struct error *err)
 {
@@ -30,6 +43,11 @@ int session_start(const struct session_setup *setup, struct session *session, st
         .quota = config.limits.quota,
         .datasets = UINT64_MAX,
     };
+    AUTO_FREE char *personal = personal_store(setup);
+    if (personal) {
+        config.setup.snapshots = personal;
+        config.setup.personal = true;
+    }
     session->keeper = fork();
     if (session->keeper < 0)
         return error_system(err, "cannot start a session");

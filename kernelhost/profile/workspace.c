@@ -14,7 +14,7 @@ static const char *const PROJECT_MARKS[] = {
 };
 
 /* The path of what kernelhost keeps of one kind for `folder`: the same each time. */
-static char *kept_for(const char *kind, const char *folder)
+char *workspace_kept_folder(const char *kind, const char *folder)
 {
     AUTO_FREE char *data = place_data();
     struct digest digest = digest_of(bytes_of(folder));
@@ -46,7 +46,7 @@ static int find_project(const char *start, struct workspace_choice *choice, stru
 {
     AUTO_FREE char *folder = xstrdup(start);
     while (may_be_project(folder)) {
-        AUTO_FREE char *record = kept_for("projects", folder);
+        AUTO_FREE char *record = workspace_kept_folder("projects", folder);
         if (is_marked(folder)) {
             if (file_make_folders(AT_FDCWD, record, 0700, err) < 0)
                 return error_wrap(err, "--project auto needs a place for its records");
@@ -69,7 +69,7 @@ static int find_project(const char *start, struct workspace_choice *choice, stru
 
 static void stand_in(const char *folder, const char *exposed, struct workspace_choice *choice)
 {
-    AUTO_FREE char *path = kept_for("workspaces", folder);
+    AUTO_FREE char *path = workspace_kept_folder("workspaces", folder);
     struct error ignored;
     if (file_make_folders(AT_FDCWD, path, 0700, &ignored) == 0)
         choice->workspace = realpath(path, NULL);
@@ -130,7 +130,7 @@ static int settle_home(struct profile *profile, const char *workspace, struct er
         profile->user_name = xstrdup(account->pw_name);
     if (profile->home && same(profile->home, AUTOMATIC)) {
         free(profile->home);
-        profile->home = workspace ? kept_for("homes", workspace) : NULL;
+        profile->home = workspace ? workspace_kept_folder("homes", workspace) : NULL;
     }
     if (profile->home && file_make_folders(AT_FDCWD, profile->home, 0700, err) < 0)
         return error_wrap(err, "--home");

@@ -17,3 +17,6 @@ struct workspace_choice {
  */
 int place_workspace(struct profile *profile, const char *folder, struct workspace_choice *choice,
                     struct error *err);
+
+/* Where things of that kind, such as "homes", are kept for a workspace. The caller frees it. */
+char *workspace_kept_folder(const char *kind, const char *folder);

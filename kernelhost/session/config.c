@@ -113,6 +113,7 @@ static void profile(struct codec *codec, struct profile *profile)
 static void setup(struct codec *codec, struct session_setup *setup, const struct profile *limits)
 {
     TEXT(setup->notice);
+    PLAIN(setup->personal);
     list(codec, &setup->env);
     if (PRESENT(setup->resolved)) {
         struct resolved_profile *resolved = (struct resolved_profile *)setup->resolved;

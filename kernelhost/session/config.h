@@ -17,6 +17,10 @@ struct session_setup {
     struct strings env;    /* optional: NAME=VALUE, beyond the profile's */
     int journal;           /* optional: an empty file to keep one in, for a receipt */
 
+    /* Optional: a folder for snapshots with files. Else a workspace has its user's personal one. */
+    const char *snapshots;
+    bool personal;
+
     /* For `kernel`. With a failure and no profile, the session answers every cell with it. */
     struct zeromq_binding *binding;
     const struct error *failure;

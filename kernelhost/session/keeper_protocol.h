@@ -36,6 +36,7 @@ struct keeper_report {
 enum {
     STARTED_LINK,
     STARTED_LOG,
+    STARTED_SNAPSHOTS,
     STARTED_OPENINGS,
     STARTED_METER, /* and all after it */
 };

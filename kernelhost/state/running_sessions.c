@@ -2,11 +2,13 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/json_view.h"
 #include "kernelhost/session/folder.h"
 #include "protocol/link.h"
 
 #define DESCRIBE_TIMEOUT 2.0
 #define STOP_TIMEOUT 30.0
+#define HIBERNATE_TIMEOUT 600.0
 
 static int compare(const void *a, const void *b)
 {
@@ -42,6 +44,7 @@ void running_sessions_free(struct running_sessions *running)
 struct visit {
     struct event_base *loop;
     struct message *description;
+    char *refusal;
     bool closed;
 };
 
@@ -50,6 +53,9 @@ static void on_message(void *owner, struct message *message)
     struct visit *visit = owner;
     if (message_is(message, "describe_reply") && !visit->description) {
         visit->description = message_retain(message);
+        event_base_loopbreak(visit->loop);
+    } else if (message_is(message, "hibernate_reply") && !visit->refusal &&
+               (visit->refusal = scan_dup(message_field(message, "evalue")))) {
         event_base_loopbreak(visit->loop);
     }
 }
@@ -62,7 +68,8 @@ static void on_closed(void *owner, UNUSED const struct error *err)
 }
 
 static struct visit pay_visit(const struct state *state, const struct record *record,
-                              const char *type, double timeout, struct error *err)
+                              const char *type, struct bytes content, double timeout,
+                              struct error *err)
 {
     static const struct link_handlers HANDLERS = {.message = on_message, .closed = on_closed};
     int socket = session_connect(state->sessions, record->id.text, err);
@@ -71,7 +78,7 @@ static struct visit pay_visit(const struct state *state, const struct record *re
     struct visit visit = {event_base_new()};
     struct link *link = link_new(visit.loop, socket, &HANDLERS, &visit);
     AUTO_MESSAGE struct message *request =
-        message_make(CHANNEL_HOST, type, "command", NULL, BYTES("{}"));
+        message_make(CHANNEL_HOST, type, "command", NULL, content);
     link_send(link, request);
     struct timeval wait = timeval_of(timeout);
     event_base_loopexit(visit.loop, &wait);
@@ -85,10 +92,20 @@ static struct visit pay_visit(const struct state *state, const struct record *re
 struct message *running_sessions_describe(const struct state *state, const struct record *record,
                                           struct error *err)
 {
-    return pay_visit(state, record, "describe", DESCRIBE_TIMEOUT, err).description;
+    return pay_visit(state, record, "describe", BYTES("{}"), DESCRIBE_TIMEOUT, err).description;
 }
 
-int running_sessions_stop(const struct state *state, const struct record *record, struct error *err)
+int running_sessions_stop(const struct state *state, const struct record *record, bool hibernate,
+                          struct error *err)
 {
-    return pay_visit(state, record, "stop", STOP_TIMEOUT, err).closed ? 0 : -1;
+    struct visit rest = {0};
+    if (hibernate)
+        rest = pay_visit(state, record, "hibernate", BYTES("{\"always\":true}"), HIBERNATE_TIMEOUT,
+                         err);
+    AUTO_FREE char *refusal = rest.refusal;
+    if (!rest.closed && !pay_visit(state, record, "stop", BYTES("{}"), STOP_TIMEOUT, err).closed)
+        return -1;
+    return refusal ? error_set(err, "\"%s\" was stopped without saving its variables: %s",
+                               record->name, refusal)
+                   : 0;
 }

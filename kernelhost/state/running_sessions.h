@@ -22,5 +22,5 @@ struct message *running_sessions_describe(const struct state *state, const struc
                                           struct error *err);
 
 /* Returns once the jail is gone. */
-int running_sessions_stop(const struct state *state, const struct record *record,
+int running_sessions_stop(const struct state *state, const struct record *record, bool hibernate,
                           struct error *err);

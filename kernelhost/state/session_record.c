@@ -117,6 +117,15 @@ void record_note_owner(int sessions, const struct record *record)
         return; /* it is there already, or the next start will try again */
 }
 
+int record_mark_unfinished(int sessions, const char *id, bool unfinished, struct error *err)
+{
+    AUTO_FREE char *mark = xasprintf("%s/" DELETED_FILE, id);
+    AUTO_CLOSE int made = unfinished ? openat(sessions, mark, O_CREAT | O_CLOEXEC, 0600) : -1;
+    if (unfinished ? made < 0 : unlinkat(sessions, mark, 0) < 0)
+        return error_system(err, "cannot make the session's folder");
+    return 0;
+}
+
 int record_mark_deleted(int sessions, const char *id, struct error *err)
 {
     AUTO_CLOSE int folder = openat(sessions, id, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

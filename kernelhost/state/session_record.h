@@ -61,6 +61,9 @@ void record_text_free(struct record_text *text);
 int record_store(int sessions, const struct record_text *text, struct error *err);
 int record_mark_deleted(int sessions, const char *id, struct error *err);
 
+/* While it is so marked, a folder with no record is waste whatever it holds. */
+int record_mark_unfinished(int sessions, const char *id, bool unfinished, struct error *err);
+
 /* One that is missing or cannot be read has `damage`. With no `owner` either, it goes by its id. */
 struct record record_read(int sessions, const char *id);
 

@@ -10,6 +10,7 @@ enum kind {
     KIND_TEXT,
     KIND_LIST,
     KIND_SWITCH,
+    KIND_WHEN_FULL,
 };
 
 struct key {
@@ -35,6 +36,7 @@ static const struct key SERVER_KEYS[MAX_KEYS] = {
     {"keep-sessions", SETTING(keep_sessions), KIND_SWITCH},
     {"log-requests", SETTING(log_requests), KIND_SWITCH},
     {"max-sessions", SETTING(overall.sessions), KIND_MEASURE, MEASURE_COUNT},
+    {"when-full", SETTING(rests_when_full), KIND_WHEN_FULL},
     {"max-memory", SETTING(overall.memory), KIND_MEASURE, MEASURE_SIZE},
     {"max-disk", SETTING(overall.disk), KIND_MEASURE, MEASURE_SIZE},
     {"max-rate", SETTING(overall.rate), KIND_MEASURE, MEASURE_NUMBER},
@@ -74,6 +76,11 @@ static int read_value(const struct key *key, const json_t *value, void *field, s
         free(*(char **)field);
         *(char **)field = xstrdup(json_string_value(value));
         return 0;
+    case KIND_WHEN_FULL:
+        *(bool *)field = bytes_is(bytes_of(json_string_value(value)), "hibernate");
+        return *(bool *)field || bytes_is(bytes_of(json_string_value(value)), "refuse")
+                   ? 0
+                   : error_usage(err, "expected refuse or hibernate");
     case KIND_LIST:
         return names_read(field, value) ? 0 : error_usage(err, "expected an array of strings");
     case KIND_SWITCH:

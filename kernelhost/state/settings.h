@@ -36,6 +36,7 @@ struct settings {
     double retain;
     double drain; /* how long SIGTERM waits for running cells */
     bool keep_sessions;
+    bool rests_when_full; /* the session that has been idle longest, rather than refuse */
     bool log_requests;
     struct tenant_limits overall;
     struct tenant_settings *tenants;

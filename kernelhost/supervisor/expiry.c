@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/json_view.h"
 #include "base/timer.h"
+#include "kernelhost/supervisor/hibernation.h"
 #include "kernelhost/supervisor/request.h"
 
 void expiry_touch(struct supervisor *s)
@@ -43,7 +44,9 @@ static void expire(struct supervisor *s, enum cause cause)
 {
     if (s->life.phase == PHASE_DOWN)
         s->claimed = false;
-    lifecycle_retire(&s->life, &(struct stop_reason){cause, .limit = s->lifetime});
+    struct error busy;
+    if (cause != CAUSE_IDLE || hibernation_rest(s, cause, REST_ALWAYS, NULL, &busy) < 0)
+        lifecycle_retire(&s->life, &(struct stop_reason){cause, .limit = s->lifetime});
 }
 
 /* A command with no timeout may be a server, which would never let the session rest. */

@@ -4,7 +4,6 @@
 #include "base/buffer.h"
 #include "sandbox/meter.h"
 
-#define file_changes snapshot
 struct file_changes;
 
 /* `meter` may be NULL, and may be closed first. `workspace` is a directory descriptor. */
@@ -13,7 +12,3 @@ void file_changes_free(struct file_changes **changes);
 
 /* Appends the members `files` and `files_cut` of a reply's metadata, each after a comma. */
 void file_changes_add(struct buffer *out, const struct file_changes *changes);
-
-#define snapshot_take(workspace) file_changes_begin(request->supervisor->meter, workspace)
-#define snapshot_free file_changes_free
-#define snapshot_add_changes(out, changes, workspace) file_changes_add(out, changes)

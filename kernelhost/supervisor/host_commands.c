@@ -4,6 +4,7 @@
 #include "kernelhost/supervisor/approval.h"
 #include "kernelhost/supervisor/describe.h"
 #include "kernelhost/supervisor/expiry.h"
+#include "kernelhost/supervisor/hibernation.h"
 #include "kernelhost/supervisor/requests.h"
 
 #define MAX_AWAITED 64
@@ -129,6 +130,32 @@ static enum outcome stop(struct call *call)
     return DONE;
 }
 
+static void on_rested(struct supervisor *s, const char *failure)
+{
+    commands_settle(s, "hibernate", failure);
+}
+
+static unsigned flag_if(const struct call *call, const char *key, unsigned flag)
+{
+    return scan_bool(message_field(call->message, key), false) ? flag : 0;
+}
+
+/* It may be settled at once, so it waits with the others before anything is done. */
+static enum outcome hibernate(struct call *call)
+{
+    unsigned flags =
+        REST_EXIT | flag_if(call, "always", REST_ALWAYS) | flag_if(call, "whole", REST_WHOLE);
+    message_queue_push(&call->client->awaited, call->message);
+    if (call->s->frozen && !requests_in_hand(call->s))
+        requests_freeze(call->s, false);
+    if (hibernation_rest(call->s, CAUSE_REST, flags, on_rested, &call->err) < 0) {
+        on_rested(call->s, call->err.text);
+        if (flags & REST_ALWAYS)
+            lifecycle_exit(&call->s->life, CAUSE_REST);
+    }
+    return ANSWERED;
+}
+
 static enum outcome freeze(struct call *call)
 {
     bool frozen = scan_bool(message_field(call->message, "frozen"), true);
@@ -174,7 +201,7 @@ static enum outcome disconnect_zeromq(struct call *call)
 static enum outcome pass_to_guest(struct call *call)
 {
     const struct resolved_profile *resolved = call->s->config->setup.resolved;
-    if (approval_judges(call->s))
+    if (approval_judges(call->s) && !message_is(call->message, "guest_checkpoints"))
         return error_set(&call->err, "this session has a policy, so it only runs cells");
     if (!resolved || resolved->engine != ENGINE_PYTHON)
         return error_set(&call->err, "only the Python engine runs commands");
@@ -196,6 +223,7 @@ static const struct {
     {"cancel", cancel},
     {"restart", restart},
     {"stop", stop},
+    {"hibernate", hibernate},
     {"freeze", freeze},
     {"approve", approve},
     {"connect", connect_zeromq},

@@ -2,9 +2,11 @@
 
 #include "base/json_view.h"
 #include "kernelhost/supervisor/describe.h"
+#include "kernelhost/supervisor/hibernation.h"
 #include "kernelhost/supervisor/publish.h"
 #include "kernelhost/supervisor/requests.h"
 #include "kernelhost/supervisor/running_cell.h"
+#include "kernelhost/supervisor/snapshot_requests.h"
 
 #define MAX_KERNEL_INFO (256 * KIB)
 #define MAX_UNREAD_ANSWERS MIB
@@ -91,6 +93,7 @@ static const struct {
     {"restored", on_restored},
     {"memory_freed", on_memory_freed},
     {"usage_request", on_usage_request},
+    {"snapshot_call", snapshots_on_magic},
     {"dropped", on_dropped},
 };
 
@@ -127,6 +130,8 @@ static void on_egress(void *owner, const char *host, unsigned port, bool allowed
 
 static void on_metered(struct supervisor *s, unsigned events)
 {
+    if (events & METER_MEMORY_NEAR)
+        hibernation_yield(s);
     if (events & METER_MEMORY_NEAR && running_cells_rescuable(s))
         jail_link_tell(s, "memory_near", BYTES("{}"));
     else if (events & METER_MEMORY_NEAR)

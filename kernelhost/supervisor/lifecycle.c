@@ -25,7 +25,7 @@ static void enter(struct lifecycle *life, enum phase phase, double timeout)
 
 static bool is_expiry(enum cause cause)
 {
-    return cause == CAUSE_IDLE || cause == CAUSE_LIFETIME;
+    return cause == CAUSE_IDLE || cause == CAUSE_REST || cause == CAUSE_LIFETIME;
 }
 
 static bool allows_rescue(enum cause cause)

@@ -1,6 +1,7 @@
 #include "kernelhost/supervisor/request.h"
 
 #include "base/json_view.h"
+#include "kernelhost/supervisor/hibernation.h"
 
 bool requests_is_cell(const struct request *request)
 {
@@ -93,5 +94,6 @@ void requests_restart(struct supervisor *s)
 {
     s->failures = 0;
     free(TAKE(s->pending_notice));
+    hibernation_forget(s);
     lifecycle_restart(&s->life);
 }

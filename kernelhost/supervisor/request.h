@@ -9,6 +9,7 @@ enum stage {
     STAGE_JUDGING, /* a cell, while the policy thinks */
     STAGE_ALLOWED,
     STAGE_SENT,
+    STAGE_UNDOING, /* a cell that has failed, until the session is as it was before */
 };
 
 struct request {
@@ -19,7 +20,7 @@ struct request {
     struct buffer route;
     struct bytes lane; /* the subshell's id, or empty */
     enum stage stage;
-    struct running_cell *cell;  /* for execute, checkpoint and rollback, which run one at a time */
+    struct running_cell *cell;  /* for those that run one at a time */
     struct file_changes *files; /* if it wants to know which it changed */
     bool busy, replied, idle;
     bool prompting;
@@ -28,6 +29,7 @@ struct request {
     bool cancelled;  /* so its failure stops no other cell */
     bool failing, doomed, settled; /* stop_on_error.c's */
     struct policy_check *check;    /* while it is being judged */
+    unsigned snapshot_step;        /* snapshot_requests.c's */
     struct event *straggler;
 };
 

@@ -11,6 +11,7 @@
 #include "kernelhost/supervisor/local_replies.h"
 #include "kernelhost/supervisor/publish.h"
 #include "kernelhost/supervisor/running_cell.h"
+#include "kernelhost/supervisor/snapshot_requests.h"
 #include "kernelhost/supervisor/stop_on_error.h"
 #include "kernelhost/supervisor/subshells.h"
 
@@ -83,7 +84,7 @@ static bool step(struct request *request)
     struct supervisor *s = request->supervisor;
     if (request->stage == STAGE_SENT || request->stage == STAGE_JUDGING)
         return false;
-    if (request->cell && replay(request))
+    if (request->cell && request->stage != STAGE_UNDOING && replay(request))
         return true;
     if (is_blocked(request))
         return false;
@@ -96,6 +97,9 @@ static bool step(struct request *request)
         if (answer != APPROVAL_OPEN)
             return answer == APPROVAL_REFUSED;
     }
+    enum admission admission = snapshots_admit(request);
+    if (admission != ADMIT_SEND)
+        return admission == ADMIT_ENDED;
     if (request->cell)
         return running_cell_start(request);
     struct stop_reason unrecorded = {CAUSE_UNRECORDED};
@@ -349,6 +353,8 @@ bool requests_cancel(struct supervisor *s, struct bytes id)
     if (!request || !request->cell)
         return false;
     request = idempotency_original(request);
+    if (request->stage == STAGE_UNDOING)
+        return true; /* it has ended, and its reply is about to come */
     request->cancelled = true;
     if (request->stage != STAGE_SENT) {
         running_cell_fail(request, &(struct stop_reason){CAUSE_INTERRUPT});
@@ -368,7 +374,9 @@ void requests_interrupt(struct supervisor *s)
             running_cell_interrupt(request);
             return;
         }
-        if (request->cell && !waiting)
+        if (request->cell && request->stage == STAGE_UNDOING)
+            return;
+        if (request->cell && !snapshots_answer(request->message) && !waiting)
             waiting = request;
     }
     /* Some kernels exit on an interrupt that finds them idle. */

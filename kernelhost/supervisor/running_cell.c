@@ -14,6 +14,7 @@
 #include "kernelhost/supervisor/jail_link.h"
 #include "kernelhost/supervisor/openings.h"
 #include "kernelhost/supervisor/publish.h"
+#include "kernelhost/supervisor/snapshot_requests.h"
 #include "kernelhost/supervisor/stop_on_error.h"
 
 /* From the interrupt at a limit to the kill. */
@@ -31,6 +32,11 @@ struct running_cell {
     struct usage usage; /* at the start */
     struct message *reply;
     struct stop_reason stopped; /* by a limit */
+    struct outcome {            /* while it is being undone */
+        const char *status;
+        char *extra;
+        struct usage usage;
+    } failure;
     uint64_t unrecorded;
     bool idle, begun, recorded;
     bool interrupt_wanted; /* as soon as it has begun */
@@ -78,7 +84,7 @@ struct running_cell *running_cell_new(struct request *request)
     struct supervisor *s = request->supervisor;
     if (message->channel == CHANNEL_HOST ||
         !(requests_is_cell(request) || message_is(message, "checkpoint_request") ||
-          message_is(message, "rollback_request")))
+          message_is(message, "rollback_request") || snapshots_answer(message)))
         return NULL;
     struct running_cell *cell = xcalloc(1, sizeof *cell);
     cell->output_limit = output_limit_new(s->limits->max_output, emit, request);
@@ -96,6 +102,7 @@ void running_cell_end(struct request *request, struct message *reply)
     publish_end(request, reply);
     event_free(cell->timer);
     message_release(&cell->reply);
+    free(cell->failure.extra);
 }
 
 void running_cell_watch_files(struct request *request)
@@ -227,7 +234,9 @@ static void add_verdict(struct buffer *out, struct request *request, const char 
 {
     struct supervisor *s = request->supervisor;
     struct running_cell *cell = request->cell;
-    struct usage now = cell->started ? jail_link_usage(s) : (struct usage){0};
+    struct usage now = cell->failure.status ? cell->failure.usage
+                       : cell->started      ? jail_link_usage(s)
+                                            : (struct usage){0};
     buffer_printf(out,
                   "{\"status\":\"%s\",\"state\":\"%s\",\"cut\":%" PRIu64 ",\"usage\":{\"wall_ms\":"
                   "%.3f,\"cpu_ms\":%.3f,\"peak_memory\":%" PRIu64 "}",
@@ -311,6 +320,16 @@ static void conclude_in_order(struct request *request, const struct message *rep
                               const char *status, enum state state, const char *extra)
 {
     struct supervisor *s = request->supervisor;
+    if (!same(status, "ok") && snapshots_undo(request)) {
+        struct message *kept = message_retain((struct message *)reply);
+        message_release(&request->cell->reply);
+        request->cell->reply = kept;
+        request->cell->failure = (struct outcome){status, xstrdup(extra), jail_link_usage(s)};
+        request->stage = STAGE_UNDOING;
+        evtimer_del(request->cell->timer);
+        evtimer_del(request->straggler);
+        return;
+    }
     bool aborts = !same(status, "ok") && stop_on_error_applies(request);
     if (aborts && !request->failing)
         stop_on_error_mark(request);
@@ -321,11 +340,20 @@ static void conclude_in_order(struct request *request, const struct message *rep
         resolve_marked(s, bytes_of(lane), aborts);
 }
 
+void running_cell_undone(struct request *request, enum state state)
+{
+    const struct outcome *failure = &request->cell->failure;
+    request->stage = STAGE_SENT;
+    conclude_in_order(request, request->cell->reply, failure->status, state, failure->extra);
+}
+
 void running_cell_fail(struct request *request, const struct stop_reason *cause)
 {
     struct supervisor *s = request->supervisor;
     struct running_cell *cell = request->cell;
     struct stop_reason reason = *cause;
+    if (snapshots_can_undo(request))
+        reason.state = STATE_ROLLED_BACK;
     if (reason.cause == CAUSE_TIME && cell->started)
         reason.used = clock_now() - cell->started;
     record(request, false, &(struct error){0});

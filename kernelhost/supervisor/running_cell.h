@@ -6,7 +6,7 @@
 
 #include "kernelhost/supervisor/request.h"
 
-/* NULL unless the request is an execute, checkpoint or rollback. */
+/* NULL unless the request is a cell, or is about checkpoints or snapshots. */
 struct running_cell *running_cell_new(struct request *request);
 
 /* For any request: starts to note the files that it changes, if it asks for that. */
@@ -28,6 +28,9 @@ void running_cell_show_output(struct request *request);
 /* Each ends the request, and after a failure those queued behind it that it should stop. */
 void running_cell_finish(struct request *request);
 void running_cell_fail(struct request *request, const struct stop_reason *reason);
+
+/* Ends one that snapshots_undo has held back. */
+void running_cell_undone(struct request *request, enum state state);
 
 /* Ends it with a reply that has its verdict already. */
 void running_cell_end(struct request *request, struct message *reply);

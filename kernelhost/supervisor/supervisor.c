@@ -8,15 +8,20 @@
 #include "kernelhost/supervisor/approval.h"
 #include "kernelhost/supervisor/clients.h"
 #include "kernelhost/supervisor/expiry.h"
+#include "kernelhost/supervisor/hibernation.h"
 #include "kernelhost/supervisor/idempotency.h"
 #include "kernelhost/supervisor/keeper_link.h"
 #include "kernelhost/supervisor/publish.h"
 #include "kernelhost/supervisor/requests.h"
 #include "kernelhost/supervisor/transitions.h"
 
-static void on_terminate(UNUSED int signal, UNUSED short what, void *s)
+/* As when the machine shuts down. */
+static void on_terminate(UNUSED int signal, UNUSED short what, void *owner)
 {
-    lifecycle_exit(&((struct supervisor *)s)->life, CAUSE_STOP);
+    struct supervisor *s = owner;
+    struct error busy;
+    if (hibernation_rest(s, CAUSE_REST, REST_ALWAYS | REST_EXIT, NULL, &busy) < 0)
+        lifecycle_exit(&s->life, CAUSE_REST);
 }
 
 int supervisor_set_up(struct supervisor *s, const struct session_config *config, struct error *err)
@@ -39,7 +44,9 @@ int supervisor_set_up(struct supervisor *s, const struct session_config *config,
     expiry_set_up(s);
     keeper_link_set_up(s);
     transitions_set_up(s);
-    return idempotency_set_up(s, err) < 0 ? -1 : clients_set_up(s, err);
+    return hibernation_set_up(s, err) < 0 || idempotency_set_up(s, err) < 0
+               ? -1
+               : clients_set_up(s, err);
 }
 
 int supervisor_run(const struct session_config *config)
@@ -56,6 +63,7 @@ int supervisor_run(const struct session_config *config)
         fdatasync(journal_fd(s.journal));
 
     /* In this order, a client that sees its socket close can start the session anew at once. */
+    hibernation_close(&s);
     journal_close(&s.journal);
     if (supervisor_is_detached(&s))
         close(config->listener);

@@ -85,6 +85,7 @@ struct supervisor {
     struct publisher *publisher;
     struct approvals *approvals;
     struct idempotency *idempotency;
+    struct snapshots *snapshots; /* described in snapshot_job.h */
 
     struct journal *journal; /* NULL unless detached */
     uint64_t unrecorded;     /* messages that it could not take */

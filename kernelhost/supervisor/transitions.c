@@ -4,6 +4,7 @@
 #include "base/timer.h"
 #include "kernelhost/supervisor/describe.h"
 #include "kernelhost/supervisor/expiry.h"
+#include "kernelhost/supervisor/hibernation.h"
 #include "kernelhost/supervisor/host_commands.h"
 #include "kernelhost/supervisor/jail_notices.h"
 #include "kernelhost/supervisor/keeper_link.h"
@@ -76,9 +77,10 @@ static void announce_end(struct supervisor *s)
     buffer_printf(&content, "{\"reason\":\"%s\",\"usage\":", cause_name(cause));
     describe_usage(s, &content);
     buffer_add_char(&content, '}');
+    hibernation_jail_ended(s);
     tell_user(s);
     publish_event(s, "kernel_ended", content.data);
-    if (cause == CAUSE_IDLE || cause == CAUSE_LIFETIME)
+    if (cause == CAUSE_IDLE || cause == CAUSE_REST || cause == CAUSE_LIFETIME)
         expiry_reset(s);
 }
 
@@ -103,6 +105,7 @@ static void finish(struct supervisor *s)
     }
     commands_settle(s, "restart", text);
     commands_settle(s, "freeze", text);
+    commands_settle(s, "hibernate", text);
     requests_abandon(s, reason, true);
     output_limit_flush(&s->stray);
     publish_flush(s);
@@ -134,7 +137,8 @@ static bool holds(void *context, enum lifecycle_fact fact)
         return requests_working(s);
     if (fact == FACT_CAN_ROLL_BACK)
         return s->checkpoints;
-    return s->execution_count && !s->disposable && !s->frozen && !requests_in_hand(s);
+    return s->execution_count && !s->disposable && !s->frozen && !requests_in_hand(s) &&
+           !hibernation_has_all(s);
 }
 
 static void set_deadline(void *context, double seconds)
@@ -159,6 +163,8 @@ static void on_started(struct supervisor *s, struct keeper_report *report, struc
         lifecycle_start_failed(&s->life, &report->error, !report->failed);
     else
         describe_to_jail(s);
+    if (s->link)
+        hibernation_jail_started(s, take_fd(&fds->fds[STARTED_SNAPSHOTS]));
 }
 
 static void on_jail_gone(struct supervisor *s, int status)

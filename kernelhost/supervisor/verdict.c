@@ -17,6 +17,7 @@ static const struct {
                     "delete files, or raise the limit with --disk"},
     [CAUSE_LIFETIME] = {"lifetime", "timeout", "TimeLimitExceeded", "--lifetime raises the limit"},
     [CAUSE_IDLE] = {"idle", "died", "KernelDied", "--idle-timeout raises the limit"},
+    [CAUSE_REST] = {"rest", "died", "KernelDied"},
     [CAUSE_CRASH] = {"died", "died", "KernelDied"},
     [CAUSE_PROTOCOL] = {"protocol", "died", "KernelDied"},
     [CAUSE_START] = {"start_failure", "died", "KernelDied"},
@@ -107,6 +108,9 @@ static bool add_cause(struct buffer *text, const struct stop_reason *reason,
     case CAUSE_IDLE:
         buffer_printf(text, "The kernel was ended after %s without work",
                       duration_text(limits->idle_timeout).text);
+        return true;
+    case CAUSE_REST:
+        buffer_add_text(text, "The session was put to rest");
         return true;
     case CAUSE_CRASH:
         buffer_add_text(text, "The kernel ");

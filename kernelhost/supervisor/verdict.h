@@ -12,6 +12,7 @@ enum cause {
     CAUSE_DISK,
     CAUSE_LIFETIME,
     CAUSE_IDLE,
+    CAUSE_REST, /* at a client's wish, or for a shutdown */
     CAUSE_CRASH,
     CAUSE_PROTOCOL, /* the kernel broke the link's rules */
     CAUSE_START,

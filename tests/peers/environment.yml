@@ -13,6 +13,9 @@ dependencies:
   - mcp
   - openai-agents
   - dill
+  - numexpr
+  - openpyxl
+  - statsmodels
   - jupyterhub-base
   - jupyterhub-singleuser
   - configurable-http-proxy

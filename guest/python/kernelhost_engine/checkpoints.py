@@ -115,16 +115,17 @@ class Checkpoints:
             with _memory_gauges(pid, os.getpid()) as gauges:
                 self.link.tell("rescue_point", gauges, pid=pid)
 
-    def _park(self, reusable: bool) -> int:
-        """Returns the parked process's id, and in its heir raises Resumed."""
+    def _fork_safely(self, ours: set[int]) -> tuple[int, Any]:
+        """Also returns what the fork holds. It must wait to be told that it will not be killed."""
         from . import fork_safety  # most sessions never need it
 
         if self._off:
             raise Refused(self._off)
         self._inspector = self._inspector or fork_safety.Inspector()
         try:
-            holdings = self._inspector.before_fork(self.link.descriptors | self.loop.descriptors)
-            generator = random.getstate()  # Python reseeds it in every fork
+            holdings = self._inspector.before_fork(
+                self.link.descriptors | self.loop.descriptors | ours
+            )
             pid = _fork_for_init(holdings.make_private)
         except OSError as error:
             raise Refused(f"the session cannot start a process ({error.strerror})") from None
@@ -134,8 +135,30 @@ class Checkpoints:
             except Refused:
                 os.kill(pid, signal.SIGKILL)
                 raise
-            return pid
+        return pid, holdings
 
+    def run_in_fork(self, job: Callable[[], None], ours: set[int]) -> None:
+        """Returns once a copy of this process has been set to do that and exit."""
+        reader, writer = os.pipe()
+        with open(reader, "rb", 0) as gate, open(writer, "wb", 0) as opener:
+            pid, holdings = self._fork_safely({reader, writer, *ours})
+            if pid:
+                opener.write(b"go")
+                return
+            try:
+                opener.close()
+                if gate.read(1):
+                    holdings.restore_offsets()
+                    job()
+            finally:
+                os._exit(0)
+
+    def _park(self, reusable: bool) -> int:
+        """Returns the parked process's id, and in its heir raises Resumed."""
+        generator = random.getstate()  # Python reseeds it in every fork
+        pid, holdings = self._fork_safely(set())
+        if pid:
+            return pid
         try:
             _sleep_until_needed(reusable, holdings.make_private)
             holdings.restore()

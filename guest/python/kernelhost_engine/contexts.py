@@ -23,19 +23,31 @@ class Context(NamedTuple):
 class Contexts:
     def __init__(self, shell: Any) -> None:
         self.shell = shell
-        self._known: dict[str, Context] = {}
+        self.known: dict[str, Context] = {}
 
     def drop(self, name: object) -> None:
-        self._known.pop(str(name), None)
+        self.known.pop(str(name), None)
+
+    def replace(self, directories: dict[str, str]) -> dict[Any, dict[str, Any]]:
+        """Leaves just these, with no variables of the user's, and returns their namespaces."""
+        outer = self._current()
+        self.known.clear()
+        for name, directory in directories.items():
+            module, variables = self.shell.prepare_user_module()
+            self.known[name] = Context(module, variables, directory)
+            self._switch(self.known[name])
+            self.shell.init_user_ns()
+        self._switch(outer)
+        return {name: context.variables for name, context in self.known.items()}
 
     @contextmanager
     def use(self, wanted: dict[str, Any]) -> Iterator[None]:
         """`wanted` has an `id`, and a `cwd` that counts when the context is first used."""
         name, outer = str(wanted.get("id")), self._current()
-        context = self._known.get(name)
+        context = self.known.get(name)
         is_new = context is None
         if context is None:
-            if len(self._known) >= MAX_CONTEXTS:
+            if len(self.known) >= MAX_CONTEXTS:
                 raise Refused(f"A session has at most {MAX_CONTEXTS} contexts. Remove one first.")
             directory = os.path.abspath(str(wanted.get("cwd") or "."))
             if not os.path.isdir(directory):
@@ -48,7 +60,7 @@ class Contexts:
                 self.shell.init_user_ns()
             yield
         finally:
-            self._known[name] = self._current()
+            self.known[name] = self._current()
             self._switch(outer)
 
     def _current(self) -> Context:

@@ -9,6 +9,8 @@ import re
 import sys
 import time
 from collections.abc import Awaitable
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +27,7 @@ from .streams import Audience, OutStream
 if TYPE_CHECKING:
     from .debugger import Debugger
     from .preloaded import Preloaded
+    from .snapshot.orders import Orders
 
 COMM_TYPES = ("comm_open", "comm_msg", "comm_close")
 BUSY = b'{"execution_state":"busy"}'
@@ -50,6 +53,8 @@ class Engine:
         self.handlers = {
             "configure": self._configure,
             "guest_drop_context": self._drop_context,
+            "snapshot_order": self._obey_order,
+            "variables_request": self._list_variables,
             "execute_request": self._execute,
             "checkpoint_request": self._checkpoint,
             "rollback_request": self._rollback,
@@ -65,6 +70,12 @@ class Engine:
         self.is_blank = False  # it has a session, but has done nothing that it would miss
         self._started_wrong = False
 
+    @cached_property
+    def snapshots(self) -> Orders:
+        from .snapshot.orders import Orders  # most sessions of a notebook never need it
+
+        return Orders(self)
+
     def open(self, session: str | None = None) -> None:
         """Makes what must not be shared with a template. The link is attached."""
         self.loop = Loop()
@@ -77,7 +88,9 @@ class Engine:
         self.open(inherited_session)
         sys.stdout = OutStream("stdout", self.link, self.audience)
         sys.stderr = OutStream("stderr", self.link, self.audience)
+        self.streams = sys.stdout, sys.stderr
         add_working_directory_to_path()
+        self.first_environment, self.first_path = dict(os.environ), list(sys.path)
         self.shell.history_manager.dir_hist[:] = [Path.cwd()]
         self.shell.starting_dir = os.getcwd()
         testament = None
@@ -204,6 +217,7 @@ class Engine:
     def _apply(self, message: Message) -> None:
         settings = message["content"]
         for name, value in (settings.get("env") or {}).items():
+            self.first_environment[name] = value
             if os.environ.get(name) != value:
                 os.environ[name] = value
                 self._started_wrong |= bool(STARTUP_VARIABLES.match(name))
@@ -227,6 +241,17 @@ class Engine:
         self.link.post(
             self.link.frame(HOST, "guest_drop_context_reply", message["raw_header"], reply)
         )
+
+    async def _obey_order(self, _: Message) -> None:
+        self.loop.forget_interrupt()
+        with suppress(KeyboardInterrupt):
+            self.loop.arm()
+            self.snapshots.obey_latest()
+        self.loop.disarm()
+
+    async def _list_variables(self, request: Message) -> None:
+        self.link.post(self.status(request))
+        self.link.post(self.ending(request, {"status": "ok", **self.snapshots.variables()}))
 
     def _execute(self, request: Message) -> Awaitable[None]:
         return Cell(self, request).run()

@@ -65,10 +65,13 @@ class Holdings:
         for fds in self.pipes.values():
             _copy_pipe([fd for fd in fds if os.path.lexists(f"/proc/self/fd/{fd}")])
 
-    def restore(self) -> None:
+    def restore_offsets(self) -> None:
         for fd, offset in self.offsets.items():
             with suppress(OSError):
                 os.lseek(fd, offset, os.SEEK_SET)
+
+    def restore(self) -> None:
+        self.restore_offsets()
         for address, content in self.semaphores.items():  # a killed engine may have held one
             ctypes.memmove(address, content, len(content))
 

@@ -139,7 +139,7 @@ class Link:
     def attach(self, handoff: int) -> None:
         """Takes the working directory, environment and descriptors that init has ready."""
         with socket.socket(fileno=handoff) as source:
-            text, fds, _, _ = socket.recv_fds(source, HANDOFF_MAX, 8)
+            text, fds, _, _ = socket.recv_fds(source, HANDOFF_MAX, 9)
         for fd in fds:
             os.set_inheritable(fd, False)
         directory, *variables = text.split(b"\0")[:-1]
@@ -158,7 +158,9 @@ class Link:
         self.pipes = {"stdout": fds[0], "stderr": fds[1]}
         self.log = fds[2]
         self.sockets = [socket.socket(fileno=fd) for fd in fds[3:]]
-        self.requests, self.answers, self.receipts, self.debug_requests = self.sockets
+        self.requests, self.answers, self.receipts, self.debug_requests = self.sockets[:4]
+        self.snapshots = self.sockets[4]
+        self.snapshots.setblocking(False)
         self.receipts.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, RECEIPT_RECHECK)
         self.descriptors = {0, 1, 2, *fds}
         self.renew()

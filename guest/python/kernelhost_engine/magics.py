@@ -1,4 +1,4 @@
-"""%checkpoint, %rollback and %quota.
+"""%checkpoint, %rollback, %snapshot, %restore and %quota.
 
 A process parked halfway through a cell could never leave it cleanly, so the engine obeys the first
 two just before or just after the cell. As magics they only check their place and report.
@@ -83,6 +83,24 @@ class SessionMagics(Magics):
         %rollback [NAME]      as the first or last line of a cell; without a name, the newest
         """
         self._take_order("rollback", line.partition("#")[0].split())
+
+    @line_magic
+    def snapshot(self, line: str) -> None:
+        """Save the variables to disk, so that %restore can bring them back after a restart.
+
+        %snapshot [NAME]      replaces any of that name; without one it is called "default"
+        %snapshot -l          list the snapshots
+        %snapshot -d NAME     delete one
+        """
+        self.engine.snapshots.snapshot_magic(line.partition("#")[0].split())
+
+    @line_magic
+    def restore(self, line: str) -> None:
+        """Replace the variables with those of a snapshot. Files in a folder of yours stay.
+
+        %restore [NAME]       without a name, the newest
+        """
+        self.engine.snapshots.restore_magic(line.partition("#")[0].split())
 
     @line_magic
     def quota(self, line: str) -> None:

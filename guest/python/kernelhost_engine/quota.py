@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 
-def _size(count: float) -> str:
+def size_text(count: float) -> str:
     for unit in ("bytes", "KiB", "MiB", "GiB", "TiB"):
         if count < 1024 or unit == "TiB":
             break
@@ -24,11 +24,11 @@ _count = "{:g}".format
 
 # The label, the limit's name and form, and the usage's.
 ROWS = (
-    ("memory", "memory", _size, "memory", _size),
+    ("memory", "memory", size_text, "memory", size_text),
     ("CPUs", "cpus", _count, "cpu_seconds", _duration),
     ("processes", "pids", _count, "pids", _count),
-    ("disk", "disk", _size, "disk", _size),
-    ("output per cell", "max_output", _size, None, _size),
+    ("disk", "disk", size_text, "disk", size_text),
+    ("output per cell", "max_output", size_text, None, size_text),
     ("time per cell", "timeout", _duration, None, _duration),
     ("idle time", "idle_timeout", _duration, None, _duration),
     ("lifetime", "lifetime", _duration, None, _duration),
@@ -46,6 +46,6 @@ def describe(session: dict[str, Any], checkpoints: list[dict[str, Any]]) -> str:
     datasets = ", ".join(f"/data/{name}" for name in session["datasets"])
     lines += ["", f"datasets: {datasets or 'none'}"]
     if checkpoints:
-        sizes = (f"{each['name']} ({_size(each['size'])})" for each in checkpoints)
+        sizes = (f"{each['name']} ({size_text(each['size'])})" for each in checkpoints)
         lines.append(f"checkpoints: {', '.join(sizes)}")
     return "\n".join(lines)

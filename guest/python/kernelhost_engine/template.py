@@ -63,6 +63,7 @@ def serve(engine: Engine, arguments: list[str], socket_number: int) -> int:
     fork_into_jail.argtypes = (ctypes.c_void_p, ctypes.c_int, ctypes.c_char_p)
     library.kernelhost_thread_state.restype = ctypes.c_void_p
 
+    engine.snapshots  # noqa: B018  (imported here, so that no wake has to compile it)
     record = ImportRecord()
     modules = [name for name in arguments if name != AND_COMMON_MODULES]
     try:

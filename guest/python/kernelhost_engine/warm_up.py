@@ -71,8 +71,8 @@ def rehearse(engine: Engine, modules: Collection[str]) -> None:
 def _play(engine: Engine, cells: list[str]) -> None:
     variables = dict(engine.shell.user_ns)
     link = engine.link
-    pairs = [socket.socketpair(type=socket.SOCK_SEQPACKET) for _ in range(4)]
-    requests, _, receipts, _ = ends = [ours for ours, _ in pairs]
+    pairs = [socket.socketpair(type=socket.SOCK_SEQPACKET) for _ in range(5)]
+    requests, _, receipts, *_ = ends = [ours for ours, _ in pairs]
     nowhere = os.open(os.devnull, os.O_WRONLY)
     link.adopt([nowhere] * 3 + [theirs.detach() for _, theirs in pairs])
     receipts.send(b"\xff" * TICKET.size)  # good for every ticket

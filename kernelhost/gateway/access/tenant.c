@@ -125,6 +125,12 @@ int tenant_has_room(const struct tenant *tenant, uint64_t memory, struct error *
     return has_room(tenant->overall, "the server", memory, err);
 }
 
+bool tenant_is_full(const struct tenant *tenant, uint64_t memory)
+{
+    struct error full;
+    return has_room(&tenant->usage, "", memory, &full) < 0;
+}
+
 int tenants_have_room(const struct tenants *tenants, struct error *err)
 {
     return has_room(&tenants->overall, "the server", LEAST_MEMORY, err);

@@ -51,6 +51,7 @@ struct tenant *tenants_get(struct tenants *tenants, const char *name);
 
 /* Whether one more session with this memory limit may run; if not, EAGAIN. */
 int tenant_has_room(const struct tenant *tenant, uint64_t memory, struct error *err);
+bool tenant_is_full(const struct tenant *tenant, uint64_t memory); /* whatever the server has */
 void tenant_charge(struct tenant *tenant, uint64_t memory);
 void tenant_refund(struct tenant *tenant, uint64_t memory);
 

@@ -189,8 +189,11 @@ static json_t *extras_of(const struct gateway_session *session, const struct cel
     json_t *rich = order->as_e2b ? json_string("e2b") : order->rich ? json_true() : NULL;
     return json_pack("{sb so* ss* so* so* ss* so* so* sO* sO*}", "files", !order->outputs_only,
                      "timeout", order->timeout > 0 ? json_real(order->timeout) : NULL, "on_error",
-                     order->rollback ? "rollback" : NULL, "rich", rich, "key", key, "execution",
-                     order->id, "value", wants_value(order) ? json_true() : NULL, "expect",
+                     order->restore    ? "restore"
+                     : order->rollback ? "rollback"
+                                       : NULL,
+                     "rich", rich, "key", key, "execution", order->id, "value",
+                     wants_value(order) ? json_true() : NULL, "expect",
                      expectations_of(session, order), "env",
                      json_object_size(order->env) ? order->env : NULL, "context", order->context);
 }

@@ -10,7 +10,8 @@ struct cell_order {
 
     /* The rest is optional. */
     double timeout;
-    bool rollback;        /* on error */
+    bool rollback;        /* on error: the variables */
+    bool restore;         /* on error: variables and files */
     bool rich;            /* charts and tables as data too */
     bool as_e2b;          /* and those as E2B spells them */
     bool value;           /* adds the last expression to the result, as JSON */

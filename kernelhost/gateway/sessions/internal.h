@@ -14,7 +14,7 @@ int session_launch(struct gateway_session *session, struct error *err);
 void session_adopt(struct gateway_session *session, int socket);
 
 /* Charges a running session to its tenant, and tells the supervisor whose it is. */
-void session_claim(struct gateway_session *session, const json_t *env);
+void session_claim(struct gateway_session *session, const json_t *env, bool is_new);
 
 /* In place of any earlier watcher; NULL for none. */
 void session_watch(struct gateway_session *session, session_watcher *changed, void *context);
@@ -83,3 +83,31 @@ void executions_forget(struct gateway_session *session);
 /* recover.c: the sessions that an earlier gateway left, oldest first. The caller takes them all. */
 int sessions_recover(struct gateway *gateway, struct gateway_session ***found, size_t *count,
                      struct error *err);
+
+/* registry.c: registry_create in two steps, between which nobody else can find the session. */
+struct create_options;
+struct gateway_session *registry_reserve(struct gateway *gateway, const struct token *token,
+                                         const struct create_options *options, bool running,
+                                         struct error *err);
+
+/* Takes the reference, and erases the session if it can no longer be admitted. */
+int registry_enter(struct gateway_session *session, const struct token *token,
+                   const struct create_options *options, struct error *err);
+
+/* rest.c */
+
+/* As tenant_has_room, but an idle session counts as room under --when-full hibernate. */
+int room_check(struct gateway *gateway, const struct tenant *tenant, uint64_t memory,
+               struct error *err);
+
+/* Charges it to its tenant, at once or when there is room. If none is found it ends again. */
+void room_take(struct gateway_session *session, bool is_new);
+
+/* After a session has given up its place. */
+void room_review(struct gateway *gateway);
+
+/* snapshots.c */
+int snapshot_check_name(const char *id, struct error *err);
+
+/* Gives the error of a supervisor's reply, which may be NULL, its number. */
+void snapshot_classify(const struct message *reply, struct error *err);

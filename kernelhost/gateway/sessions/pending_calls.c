@@ -14,6 +14,7 @@ struct call {
     session_listener *hear;
     void *context;
     bool may_repeat;
+    bool may_wait, held; /* while the session goes to rest, or waits for a place */
     TAILQ_ENTRY(call) next;
 };
 
@@ -29,7 +30,28 @@ static void place(struct gateway_session *session, struct call *call)
     TAILQ_INSERT_TAIL(&session->calls.list, call, next);
     session->calls.count++;
     session->calls.size += call->request->size;
-    link_send(session->link, call->request);
+    call->held = (session->rest.going || session->rest.waiting) && call->may_wait;
+    if (!call->held)
+        link_send(session->link, call->request);
+}
+
+void calls_release(struct gateway_session *session)
+{
+    struct call *call;
+    TAILQ_FOREACH (call, &session->calls.list, next) {
+        if (call->held)
+            link_send(session->link, call->request);
+        call->held = false;
+    }
+}
+
+bool calls_in_hand(const struct gateway_session *session)
+{
+    const struct call *call;
+    TAILQ_FOREACH (call, &session->calls.list, next)
+        if (call->may_wait)
+            return true;
+    return false;
 }
 
 static struct call *call_new(struct message *request, session_listener *hear, void *context)
@@ -63,9 +85,17 @@ int session_send(struct gateway_session *session, struct message *request, sessi
     if (session_wake(session, err) < 0)
         return -1;
     struct call *call = call_new(request, hear, context);
-    call->may_repeat = true;
+    call->may_repeat = call->may_wait = true;
     place(session, call);
     return 0;
+}
+
+void calls_send_once(struct gateway_session *session, const char *type, struct bytes content,
+                     session_listener *hear, void *context)
+{
+    AUTO_MESSAGE struct message *request =
+        message_make(CHANNEL_HOST, type, GATEWAY_SESSION, NULL, content);
+    place(session, call_new(request, hear, context));
 }
 
 void calls_deliver(struct gateway_session *session, struct message *message)
@@ -94,7 +124,7 @@ void calls_settle(struct gateway_session *session, bool repeat)
         following = TAILQ_NEXT(call, next);
         /* A request that got no word back crossed with an expiry: the next supervisor gets it. */
         struct error err;
-        if (repeat && call->may_repeat && session_wake(session, &err) == 0) {
+        if (repeat && (call->may_repeat || call->held) && session_wake(session, &err) == 0) {
             call->may_repeat = false;
             place(session, call);
         } else {
@@ -167,8 +197,7 @@ bool session_describe(struct gateway_session *session, session_answer *answer, v
 {
     if (!session->link || session->calls.count >= MAX_CALLS)
         return false;
-    AUTO_MESSAGE struct message *request =
-        message_make(CHANNEL_HOST, "describe", GATEWAY_SESSION, NULL, BYTES("{}"));
-    place(session, call_new(request, hear_reply, question_new(session, answer, context)));
+    calls_send_once(session, "describe", BYTES("{}"), hear_reply,
+                    question_new(session, answer, context));
     return true;
 }

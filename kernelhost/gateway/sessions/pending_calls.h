@@ -15,3 +15,13 @@ void calls_settle(struct gateway_session *session, bool repeat);
 
 /* Takes in a describe_reply, whoever asked for it. */
 void session_take_description(struct gateway_session *session, const struct message *reply);
+
+/* A host message to the running supervisor, and to no later one. It is never held back. */
+void calls_send_once(struct gateway_session *session, const char *type, struct bytes content,
+                     session_listener *hear, void *context);
+
+/* Whether any of session_send's is unanswered. */
+bool calls_in_hand(const struct gateway_session *session);
+
+/* Sends those that were held back. */
+void calls_release(struct gateway_session *session);

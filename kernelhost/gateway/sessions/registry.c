@@ -146,7 +146,7 @@ void registry_each(struct gateway *gateway, void (*visit)(struct gateway_session
 }
 
 static int admit(struct gateway *gateway, const struct token *token, const char *name,
-                 const struct record *record, struct error *err)
+                 const struct record *record, bool running, struct error *err)
 {
     const struct tenant *tenant = tenants_get(gateway->tenants, token->tenant);
     if (token->parent)
@@ -162,7 +162,7 @@ static int admit(struct gateway *gateway, const struct token *token, const char 
         return error_because(err, EAGAIN, "this tenant keeps %d sessions; delete some", MAX_KEPT);
     if (records_have_room(tenant, err) < 0)
         return -1;
-    return tenant_has_room(tenant, record->limits.quota.memory, err);
+    return running ? room_check(gateway, tenant, record->limits.quota.memory, err) : 0;
 }
 
 /* From the stock if the record asks for no less than its profile gives. */
@@ -192,30 +192,48 @@ static void on_never_saved(struct gateway_session *session)
     registry_delete(session, NULL, NULL, NULL);
 }
 
-struct gateway_session *registry_create(struct gateway *gateway, const struct token *token,
-                                        const struct create_options *options, struct error *err)
+struct gateway_session *registry_reserve(struct gateway *gateway, const struct token *token,
+                                         const struct create_options *options, bool running,
+                                         struct error *err)
 {
     AUTO(record_free) struct record wanted = {0};
     const struct resolved_profile *resolved =
         create_options_resolve(gateway, token, options, &wanted, err);
-    if (!resolved || admit(gateway, token, options->name, &wanted, err) < 0)
+    if (!resolved || admit(gateway, token, options->name, &wanted, running, err) < 0)
         return NULL;
     wanted.tenant = xstrdup(token->tenant);
-    struct gateway_session *session = start(gateway, resolved, &wanted, err);
-    if (!session)
-        return NULL;
+    return running ? start(gateway, resolved, &wanted, err) : session_new(gateway, &wanted);
+}
+
+int registry_enter(struct gateway_session *session, const struct token *token,
+                   const struct create_options *options, struct error *err)
+{
+    struct gateway *gateway = session->gateway;
+    bool running = session_is_running(session);
+    if (admit(gateway, token, options->name, &session->record, running, err) < 0) {
+        session_erase(session, NULL, NULL);
+        return -1;
+    }
     struct record *record = &session->record;
     record->name = xstrdup(options->name ? options->name : record->id.text);
     session->last_activity = clock_wall();
     record->created = round(session->last_activity * STORED_TICKS) / STORED_TICKS;
     enter(gateway->registry, session);
     session_save(session, on_never_saved);
-    session_claim(session, json_object_size(options->env) ? options->env : NULL);
+    if (running)
+        session_claim(session, json_object_size(options->env) ? options->env : NULL, true);
     session->tenant->counters.sessions_created++;
     audit_write(gateway->audit, "session_created", token, record,
                 json_pack("{ss so}", "profile", record->profile, "datasets",
                           names_describe(&record->datasets)));
-    return session;
+    return 0;
+}
+
+struct gateway_session *registry_create(struct gateway *gateway, const struct token *token,
+                                        const struct create_options *options, struct error *err)
+{
+    struct gateway_session *session = registry_reserve(gateway, token, options, true, err);
+    return session && registry_enter(session, token, options, err) == 0 ? session : NULL;
 }
 
 struct gateway_session *registry_obtain(struct gateway *gateway, const struct token *token,
@@ -287,7 +305,7 @@ static int recover_all(struct registry *registry, struct error *err)
             yield_name(registry, namesake);
         enter(registry, found[i]);
         if (found[i]->link) {
-            session_claim(found[i], NULL);
+            session_claim(found[i], NULL, false);
             running++;
         }
         session_review_grants(found[i]);

@@ -235,6 +235,7 @@ void session_drop_link(struct gateway_session *session)
     session->running = false;
     free_pointer(&session->description);
     update_state(session);
+    room_review(session->gateway);
     calls_settle(session, orderly);
     session_release(&session);
 }
@@ -282,15 +283,14 @@ int session_launch(struct gateway_session *session, struct error *err)
     return 0;
 }
 
-void session_claim(struct gateway_session *session, const json_t *env)
+void session_claim(struct gateway_session *session, const json_t *env, bool is_new)
 {
     AUTO_JSON json_t *claim = json_pack("{ss ss sO*}", "tenant", session->record.tenant, "name",
                                         session->record.name, "env", env);
     AUTO_BUFFER struct buffer content = {0};
     tree_dump(&content, claim);
     calls_tell(session, "claim", buffer_view(&content));
-    tenant_charge(session->tenant, session->record.limits.quota.memory);
-    session->charged = true;
+    room_take(session, is_new);
 }
 
 int session_check(const struct gateway_session *session, struct error *err)
@@ -318,10 +318,11 @@ int session_wake(struct gateway_session *session, struct error *err)
                              "this session's profile, \"%s\", is no longer served; "
                              "serve it again, or delete the session",
                              session->record.profile);
-    if (tenant_has_room(session->tenant, session->record.limits.quota.memory, err) < 0 ||
+    if (room_check(session->gateway, session->tenant, session->record.limits.quota.memory, err) <
+            0 ||
         session_launch(session, err) < 0)
         return -1;
-    session_claim(session, session->record.env);
+    session_claim(session, session->record.env, false);
     session->last_activity = clock_wall();
     audit(session, "session_resumed", NULL);
     return 0;

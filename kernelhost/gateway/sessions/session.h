@@ -69,6 +69,11 @@ struct gateway_session {
     struct rate_limit egress;
     LIST_ENTRY(gateway_session) linked;
 
+    struct {
+        bool going, waiting; /* to rest, and for a place */
+        double refused_at;   /* its last_activity, when it last would not go */
+    } rest;                  /* rest.c */
+
     struct pending_calls calls;              /* pending_calls.c */
     struct cpu_meter cpu;                    /* usage.c */
     uint64_t disk_charged;                   /* usage.c */

@@ -237,6 +237,8 @@ int plan_jail(const struct resolved_profile *resolved, const struct session_moun
     for (size_t i = 0; i < profile->mounts.count; i++)
         if (add_named_mount(&planner, profile->mounts.items[i], err) < 0)
             return -1;
+    if (mounts->snapshots && resolved->engine == ENGINE_PYTHON)
+        plan_mount(plan, "the snapshots", mounts->snapshots, SNAPSHOTS_FOLDER);
     if (profile->wheels)
         plan_mount(plan, "the folder of wheels", profile->wheels, WHEELS_FOLDER)->is_data = true;
 

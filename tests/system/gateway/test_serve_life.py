@@ -64,7 +64,7 @@ def test_sigterm_lets_a_cell_finish_then_ends_every_process_and_keeps_the_files(
     assert status(server, "a") == "ended"
     assert server.file("GET", "a", "f").body == b"kept"
     result = server.execute("a", "print('x' in dir())")
-    assert (result["state"], result["stdout"]) == ("lost", "False\n")
+    assert (result["state"], result["stdout"]) == ("kept", "True\n")
     assert server.execute("a", "1")["state"] == "kept"
 
 
@@ -98,7 +98,7 @@ def test_an_abandoned_session_frees_its_place_and_resumes_with_its_files(me):
     assert server.request("POST", "/v1/sessions/a/execute", json={"code": "1"}).status == 429
     server.request("DELETE", "/v1/sessions/b")
     result = server.execute("a", "print(open('f').read(), 'x' in dir())")
-    assert (result["status"], result["state"], result["stdout"]) == ("ok", "lost", "kept False\n")
+    assert (result["status"], result["state"], result["stdout"]) == ("ok", "kept", "kept True\n")
 
 
 def test_retention_erases_ended_sessions_and_never_running_ones(me):

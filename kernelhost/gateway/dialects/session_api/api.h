@@ -36,8 +36,19 @@ void api_run_command(struct request *request);
 void api_interrupt(struct request *request);
 void api_restart(struct request *request);
 void api_checkpoint(struct request *request);
+void api_list_checkpoints(struct request *request);
+void api_delete_checkpoint(struct request *request);
 void api_rollback(struct request *request);
 void api_connect(struct request *request);
+
+/* snapshots.c */
+void api_snapshot(struct request *request);
+void api_list_snapshots(struct request *request);
+void api_delete_snapshot(struct request *request);
+void api_restore(struct request *request);
+void api_stop(struct request *request);
+void api_list_variables(struct request *request);
+void api_branch(struct request *request, const json_t *from, const struct create_options *options);
 
 /* transfer.c */
 void api_list_files(struct request *request);

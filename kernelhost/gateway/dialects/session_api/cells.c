@@ -20,13 +20,14 @@ static int read_order(const json_t *body, struct cell_order *order, struct error
     if (timeout &&
         (measure_read(MEASURE_SECONDS, timeout, &order->timeout, err) < 0 || order->timeout <= 0))
         return error_usage(err, "\"timeout\" must be more than 0 seconds, as in 30 or \"2m\"");
-    if (!same(on_error, "keep") && !same(on_error, "rollback"))
-        return error_usage(err, "\"on_error\" must be \"keep\" or \"rollback\"");
+    if (!same(on_error, "keep") && !same(on_error, "rollback") && !same(on_error, "restore"))
+        return error_usage(err, "\"on_error\" must be \"keep\", \"rollback\" or \"restore\"");
     for (size_t i = 0; i < COUNT_OF(SWITCHES); i++)
         if (given(body, SWITCHES[i]) && !json_is_boolean(given(body, SWITCHES[i])))
             return error_usage(err, "\"%s\" must be true or false", SWITCHES[i]);
     order->code = (struct bytes){json_string_value(code), json_string_length(code)};
     order->rollback = same(on_error, "rollback");
+    order->restore = same(on_error, "restore");
     order->rich = json_is_true(given(body, "rich"));
     order->value = json_is_true(given(body, "value"));
     order->expect = given(body, "expect");

@@ -3,10 +3,12 @@
 #include "kernelhost/gateway/dialects/session_api/api.h"
 #include "kernelhost/state/audit.h"
 
+#define MAX_LISTED 1000
+
 static void ask(struct request *request, struct gateway_session *session, enum channel channel,
-                const char *type, const char *name, session_answer *answer)
+                const char *type, const char *key, const char *name, session_answer *answer)
 {
-    AUTO_JSON json_t *question = json_pack("{ss*}", "name", name);
+    AUTO_JSON json_t *question = json_pack("{ss*}", key, name);
     AUTO_BUFFER struct buffer content = {0};
     tree_dump(&content, question);
     struct error err;
@@ -28,7 +30,7 @@ void api_interrupt(struct request *request)
     if (session && !session_is_running(session))
         request_reply_empty(request, 204);
     else if (session)
-        ask(request, session, CHANNEL_CONTROL, "interrupt_request", NULL, on_done);
+        ask(request, session, CHANNEL_CONTROL, "interrupt_request", "", NULL, on_done);
 }
 
 static void on_restarted(void *request, UNUSED const struct message *reply, const struct error *err)
@@ -43,7 +45,7 @@ void api_restart(struct request *request)
 {
     struct gateway_session *session = api_find(request);
     if (session)
-        ask(request, session, CHANNEL_HOST, "restart", NULL, on_restarted);
+        ask(request, session, CHANNEL_HOST, "restart", "", NULL, on_restarted);
 }
 
 static void reply_checkpoint(struct request *request, unsigned status, const struct message *reply,
@@ -80,7 +82,7 @@ static void ask_engine(struct request *request, const char *type, const char *ke
     if (name && !json_is_string(name))
         request_refuse(request, 400, "invalid_request", "\"%s\" must be a string", key);
     else
-        ask(request, session, CHANNEL_SHELL, type, json_string_value(name), answer);
+        ask(request, session, CHANNEL_SHELL, type, "name", json_string_value(name), answer);
 }
 
 void api_checkpoint(struct request *request)
@@ -91,6 +93,57 @@ void api_checkpoint(struct request *request)
 void api_rollback(struct request *request)
 {
     ask_engine(request, "rollback_request", "checkpoint", on_rolled_back);
+}
+
+static void on_listed(void *request, const struct message *reply, const struct error *err)
+{
+    if (err) {
+        request_fail(request, err);
+        return;
+    }
+    json_t *listed = json_array();
+    for (struct bytes rest = message_field(reply, "checkpoints"), each;
+         json_array_size(listed) < MAX_LISTED && scan_next_item(&rest, &each);) {
+        AUTO_FREE char *name = scan_dup(scan_get(each, "name"));
+        double size = scan_number(scan_get(each, "size"), 0);
+        json_array_append_new(listed, json_pack("{so sI}", "id", tree_text(bytes_of(name)), "size",
+                                                (json_int_t)(size > 0 && size < 1e18 ? size : 0)));
+    }
+    request_reply_json(request, 200, json_pack("{so}", "checkpoints", listed));
+}
+
+/* Checkpoints are processes, so a session that has ended has none. */
+static bool may_have_checkpoints(const struct gateway_session *session)
+{
+    return session_is_running(session) && session->resolved &&
+           session->resolved->engine == ENGINE_PYTHON;
+}
+
+void api_list_checkpoints(struct request *request)
+{
+    struct gateway_session *session = api_find(request);
+    if (session && may_have_checkpoints(session))
+        ask(request, session, CHANNEL_HOST, "guest_checkpoints", "delete", NULL, on_listed);
+    else if (session)
+        request_reply_json(request, 200, json_pack("{s[]}", "checkpoints"));
+}
+
+static void on_removed(void *request, const struct message *reply, const struct error *err)
+{
+    if (err && reply)
+        request_refuse(request, 404, "not_found", "%s", err->text);
+    else
+        on_done(request, reply, err);
+}
+
+void api_delete_checkpoint(struct request *request)
+{
+    struct gateway_session *session = api_find(request);
+    if (session && may_have_checkpoints(session) && name_allowed(request->captures[1]))
+        ask(request, session, CHANNEL_HOST, "guest_checkpoints", "delete", request->captures[1],
+            on_removed);
+    else if (session)
+        request_refuse(request, 404, "not_found", "there is no such checkpoint");
 }
 
 static void on_connected(void *request, const struct message *reply, const struct error *err)

@@ -45,7 +45,9 @@ static const char *obstacle(const struct gateway *gateway, uint64_t free_disk, s
         error_set(why, "the last session did not start: %s", failure);
         return "cannot_start";
     }
-    return tenants_have_room(gateway->tenants, why) < 0 ? "full" : NULL;
+    return !gateway->settings->rests_when_full && tenants_have_room(gateway->tenants, why) < 0
+               ? "full"
+               : NULL;
 }
 
 static void on_looked(void *job)

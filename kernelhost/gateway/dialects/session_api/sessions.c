@@ -55,8 +55,8 @@ static void create(struct request *request, const struct create_options *options
 
 void api_put_session(struct request *request)
 {
-    AUTO_JSON json_t *body = api_body(
-        request, (const char *[]){"profile", "datasets", "limits", "metadata", "env", NULL});
+    AUTO_JSON json_t *body = api_body(request, (const char *[]){"profile", "datasets", "limits",
+                                                                "metadata", "env", "from", NULL});
     if (!body)
         return;
     const json_t *profile = json_object_get(body, "profile");
@@ -64,15 +64,20 @@ void api_put_session(struct request *request)
         request_refuse(request, 400, "invalid_request", "\"profile\" must be a profile's name");
         return;
     }
-    create(request, &(struct create_options){
-                        .name = request->captures[0],
-                        .profile = json_string_value(profile),
-                        .datasets = json_object_get(body, "datasets"),
-                        .limits = json_object_get(body, "limits"),
-                        .metadata = json_object_get(body, "metadata"),
-                        .env = json_object_get(body, "env"),
-                        .keep_env = true,
-                    });
+    struct create_options options = {
+        .name = request->captures[0],
+        .profile = json_string_value(profile),
+        .datasets = json_object_get(body, "datasets"),
+        .limits = json_object_get(body, "limits"),
+        .metadata = json_object_get(body, "metadata"),
+        .env = json_object_get(body, "env"),
+        .keep_env = true,
+    };
+    const json_t *from = json_object_get(body, "from");
+    if (from && !json_is_null(from))
+        api_branch(request, from, &options);
+    else
+        create(request, &options);
 }
 
 static void on_deleted(void *request)
