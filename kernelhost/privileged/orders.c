@@ -30,7 +30,7 @@ struct launcher_state {
     size_t keeper_count;
 };
 
-/* A failure from here on is the session's answer to every cell. */
+/* A failure from here on is the session's answer to its first cell. */
 static _Noreturn void become_keeper(struct launcher_state *state, const struct session_order *order,
                                     const struct descriptors *fds, int template)
 {
@@ -60,8 +60,10 @@ static _Noreturn void become_keeper(struct launcher_state *state, const struct s
     config.mounts.quota = limits.quota;
 
     struct error failure;
-    if (session_folder_open(means->root, order, means->account, &config, &failure) < 0)
+    if (session_folder_open(means->root, order, means->account, &config, &failure) < 0) {
         config.setup.failure = &failure;
+        config.lacks_folders = true;
+    }
     keeper_run(config,
                (struct keeper_means){means->sandbox, means->account, state->to_spawner, template});
 }

@@ -23,11 +23,19 @@ static void act_as_before(const struct account *before)
     act_as(*before);
 }
 
+static bool has_snapshots(const struct session_order *order)
+{
+    return order->detached || order->snapshots;
+}
+
+static bool make_folder(int parent, const char *name)
+{
+    return mkdirat(parent, name, 0700) == 0 || errno == EEXIST;
+}
+
 /* A cell may have taken the owner's rights to its workspace away. */
 static int open_folder(int parent, const char *name)
 {
-    if (mkdirat(parent, name, 0700) < 0 && errno != EEXIST)
-        return -1;
     int fd = openat(parent, name, FOLDER | O_NOFOLLOW);
     if (fd < 0 && errno == EACCES && fchmodat(parent, name, 0700, AT_SYMLINK_NOFOLLOW) == 0)
         fd = openat(parent, name, FOLDER | O_NOFOLLOW);
@@ -76,8 +84,9 @@ int session_folder_make(int root, const struct session_order *order, const struc
                         struct account account, struct descriptors *fds, struct error *err)
 {
     AUTO(act_as_before) struct account before = act_as(account);
-    AUTO_CLOSE int folder = open_folder(root, order->id.text);
-    if (folder < 0)
+    AUTO_CLOSE int folder =
+        make_folder(root, order->id.text) ? open_folder(root, order->id.text) : -1;
+    if (folder < 0 || (has_snapshots(order) && !make_folder(folder, SESSION_SNAPSHOTS)))
         return error_system(err, "cannot make the session's folder");
     if (make_workspace(folder, profile, order->tenant, err) < 0)
         return -1;
@@ -140,15 +149,16 @@ static int open_own(int folder, const char *name, struct account account)
 }
 
 /* Leaves the workspace closed if it is a link to a tenant's folder. */
-static int open_private(const char *path, bool snapshots, struct account account,
-                        struct session_config *config, struct error *err)
+static int open_private(int root, const char *path, const struct session_order *order,
+                        struct account account, struct session_config *config, struct error *err)
 {
     AUTO(act_as_before) struct account before = act_as(account);
-    AUTO_CLOSE int folder = open(path, FOLDER | O_NOFOLLOW);
-    if (folder < 0 ||
-        (snapshots && (config->snapshots = open_own(folder, SESSION_SNAPSHOTS, account)) < 0))
+    AUTO_CLOSE int folder = openat(root, order->id.text, FOLDER | O_NOFOLLOW);
+    if (folder < 0 || (has_snapshots(order) &&
+                       (config->snapshots = open_own(folder, SESSION_SNAPSHOTS, account)) < 0))
         return error_system(err, "cannot open the session's folder");
-    config->mounts.snapshots = snapshots ? xasprintf("%s/" SESSION_SNAPSHOTS, path) : NULL;
+    config->mounts.snapshots =
+        has_snapshots(order) ? xasprintf("%s/" SESSION_SNAPSHOTS, path) : NULL;
     if (config->limits.tenant_folder && readlinkat(folder, SESSION_WORKSPACE, &(char){0}, 1) > 0)
         return 0;
     config->limits.tenant_folder = NULL;
@@ -162,7 +172,8 @@ int session_folder_open(const char *root, const struct session_order *order, str
 {
     /* The sandbox follows no link on the way to a writable mount. */
     AUTO_FREE char *path = xasprintf("%s/%s", root, order->id.text);
-    if (open_private(path, order->detached || order->snapshots, account, config, err) < 0)
+    AUTO_CLOSE int sessions = open(root, O_PATH | O_CLOEXEC); /* the account may not get this far */
+    if (open_private(sessions, path, order, account, config, err) < 0)
         return -1;
     return config->workspace < 0 ? open_tenant_folder(order->tenant, account, config, err) : 0;
 }

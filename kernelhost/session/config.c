@@ -136,6 +136,7 @@ static void whole(struct codec *codec, struct session_config *config)
     TEXT(config->mounts.target);
     PLAIN(config->mounts.datasets);
     PLAIN(config->disposable);
+    PLAIN(config->lacks_folders);
     profile(codec, &config->limits);
     setup(codec, &config->setup, &config->limits);
     int *fds[] = {&config->owner,     &config->listener, &config->journal, &config->workspace,

@@ -32,6 +32,7 @@ struct session_config {
     struct session_mounts mounts;
     const char *id;
     bool disposable; /* nobody will look at its files, so the kernel need not exit in good order */
+    bool lacks_folders; /* so it ends once it has said why, and the next order tries again */
 
     int owner;
     int listener, journal, workspace, snapshots; /* may be -1; a detached session has all four */

@@ -90,7 +90,8 @@ static void announce_failure(struct supervisor *s)
     if (s->config->setup.binding || supervisor_is_detached(s))
         log_error(s->config->id, "%s", text);
     commands_settle(s, "restart", text);
-    requests_abandon(s, &s->life.reason, true);
+    if (requests_abandon(s, &s->life.reason, true) && s->config->lacks_folders)
+        lifecycle_exit(&s->life, CAUSE_STOP);
 }
 
 static void finish(struct supervisor *s)

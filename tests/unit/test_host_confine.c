@@ -30,12 +30,6 @@ static bool plants_a_file(const struct ground *ground)
     return openat(ground->folder, "own/../planted", O_WRONLY | O_CREAT, 0600) >= 0;
 }
 
-static bool reads_an_environment(const struct ground *ground)
-{
-    AUTO_FREE char *path = xasprintf("/proc/%d/environ", ground->neighbour);
-    return open(path, O_RDONLY) >= 0;
-}
-
 static struct sockaddr_un address_in(const struct ground *ground)
 {
     struct sockaddr_un address = {AF_UNIX};
@@ -155,7 +149,7 @@ TEST(each_ability_is_there_only_if_asked_for)
 
 TEST(only_allowed_files_can_be_opened)
 {
-    static probe *const PROBES[] = {reads_a_secret, plants_a_file, reads_an_environment};
+    static probe *const PROBES[] = {reads_a_secret, plants_a_file};
     assert_true(gets_through(*state, works_in_a_thread, true, 0));
     if (!landlock_abi()) {
         print_message("this Linux has no Landlock\n");

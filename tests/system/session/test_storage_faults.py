@@ -15,10 +15,10 @@ from support.preload import Preload
 from support.server import Server
 
 FAULTS = {"full": 1, "eio": 2, "kill": 3}
-SAMPLE = None if os.environ.get("FAULTS") == "all" else 5
+SAMPLE = None if os.environ.get("FAULTS") == "all" else 4
 CONTENT = b"0123456789" * 1000
 KEYED = "open('keyed', 'a').write('x'); print('first result')"
-PLAIN = "open('plain', 'a').write('x')"
+PLAIN = "open('plain', 'a').write('x'); kept = 'first'"
 
 
 class Conversation:
@@ -50,6 +50,27 @@ class Conversation:
         self.keyed = self.run(KEYED, **{"Idempotency-Key": "k"})
         self.token = self.attempt("POST", "/tokens", json={"expires": 600})
         self.plain = self.run(PLAIN)
+        self.saved = self.attempt("POST", "/snapshots", json={"id": "s"})
+        self.changed = self.run("kept = 'second'")
+        self.restored = self.attempt("POST", "/restore", json={"snapshot": "s"})
+        self.stopped = self.attempt("POST", "/stop")
+
+    def check_variables(self):
+        """They are what the replies have said, or a reply has said that they are lost."""
+        woken = self.server.execute(self.name, "globals().get('kept')")
+        assert woken["status"] == "ok", woken
+        is_set = self.plain and self.plain["status"] == "ok"
+        is_changed = self.changed and (self.changed["status"], self.changed["state"]) == (
+            "ok",
+            "kept",
+        )
+        if is_set and is_changed and woken["state"] == "kept":
+            possible = ["'first'"] if self.restored else ["'first'", "'second'"]
+            assert woken["results"][0]["text/plain"] in possible
+        if self.saved:
+            assert self.attempt("POST", "/restore", json={"snapshot": "s"})
+            if is_set and is_changed:
+                assert self.server.value(self.name, "kept") == "'first'"
 
     def check(self):
         server = self.server
@@ -59,6 +80,7 @@ class Conversation:
         if self.token:
             token = self.token.json["token"]
             assert server.request("GET", self.path + "/files", token=token).status == 200
+        self.check_variables()
 
         ran = {KEYED: self.read("keyed"), PLAIN: self.read("plain")}
         for code, result in [(KEYED, self.keyed), (PLAIN, self.plain)]:
