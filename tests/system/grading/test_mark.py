@@ -83,6 +83,33 @@ def test_a_rubrics_edits_reach_everyone_it_was_applied_to(shared):
     assert course.sql(WHY) == [(2, "Say\nmore."), (1.5, None)]
 
 
+def test_a_mark_is_flagged_when_its_answer_changes_until_someone_has_looked(me):
+    course = graded(me, "--due", "2026-10-02", "--late-penalty", "zero")
+    marker = course.mark()
+    for student in ("ada", "bob"):
+        marker.give("why", student, base=2)
+    marker.give("total_test", "ada", note="Neat <b>.")
+    assert course.sql("SELECT max(late_submission_penalty) FROM submitted_notebook") == [(9,)]
+
+    seen = marker.student("why", "ada")["mark"]
+    course.submit("ada", course.solved(why="YOUR ANSWER HERE"))
+    course.submit("bob", course.solved(why="No idea.").add("setup", "1"), timestamp="2026-10-10")
+    ada, bob = course.grade().values()
+    assert (ada["score"], ada["status"], bob["status"]) == (9, "needs review", "graded")
+    assert "Neat &lt;b&gt;." in course.feedback("ada")
+    assert marker.give("why", "ada", seen=seen, base=1) == 409
+    assert course.grade("--student", "ada")["ada"]["status"] == "needs review"
+    assert marker.give("why", "ada", base=0) == 200
+    assert marker.student("why", "ada")["status"] == "graded"
+
+    (course.path / "submitted/bob/hw").rename(course.path / "removed")
+    assert "The submission is gone" in course.grade()["bob"]["notes"]
+    marker = course.mark()
+    warnings = marker.student("why", "bob")["warnings"]
+    marker.on("why", "/review", {"student": "bob", "seen": warnings, "settled": True})
+    assert warnings and course.grade()["bob"]["status"] == "graded"
+
+
 def test_marks_come_from_a_spreadsheet_in_either_shape_or_not_at_all(me):
     course = graded(me)
     for table, complaint in {
