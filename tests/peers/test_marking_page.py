@@ -5,7 +5,7 @@ import sys
 import pytest
 from selenium.webdriver import ActionChains, Keys
 from support.browser import Browser
-from support.course import LIGHT, Course
+from support.course import QUICK, Course
 
 SCRIPT = "<img src=x onerror=\"top.document.title='ran'\"><script>top.document.title='ran'</script>"
 
@@ -36,7 +36,7 @@ class Page:
 
 @pytest.fixture(scope="module")
 def course(module_user):
-    course = Course(module_user, "--python", sys.executable, *LIGHT)
+    course = Course(module_user, "--python", sys.executable, *QUICK)
     shows = f"from IPython.display import HTML\nHTML({SCRIPT!r})"
     course.submit("ada", course.solved(why="Ada's reason"))
     course.submit("bob", course.solved(why="Bob's reason"))

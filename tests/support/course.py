@@ -12,6 +12,7 @@ from contextlib import closing
 
 PYTHON_KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 LIGHT = ("--preload", "json")  # a template without pandas starts sooner
+QUICK = (*LIGHT, "--no-referee")  # one jail for each run, where the tests themselves do not matter
 ON_TIME = "2026-10-01 18:00:00.000000 UTC"
 
 

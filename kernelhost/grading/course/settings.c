@@ -126,7 +126,9 @@ static int add_file(struct settings *settings, const struct course *course, cons
     const json_t *version = json_object_get(file, "version");
     json_t *assignments = json_object_get(file, "assignments"), *layer;
     if (version && json_number_value(version) != VERSION)
-        return error_usage(err, "this kernelhost reads only version %d", VERSION);
+        return error_usage(
+            err, "\"version\" must be the number %d, the only one that this kernelhost reads",
+            VERSION);
     if (assignments && !json_is_object(assignments))
         return error_usage(err, "\"assignments\" must map names to settings");
     if (add_layer(settings->values, file, true, err) < 0)

@@ -24,14 +24,10 @@ static size_t read_field(struct bytes text, char delimiter, struct buffer *value
     bool quoted = at < text.size && text.data[at] == '"';
     for (at += quoted; at < text.size && (quoted || !ends_field(text.data[at], delimiter)); at++) {
         bool quote = quoted && text.data[at] == '"';
-        if (quote && !bytes_start_with(bytes_after(text, at), "\"\"")) {
+        if (quote && !bytes_start_with(bytes_after(text, at), "\"\""))
             quoted = false;
-        } else if (bytes_start_with(bytes_after(text, at), NO_BREAK_SPACE)) {
-            buffer_add_char(value, ' ');
-            at++;
-        } else {
+        else
             buffer_add_char(value, text.data[at += quote]);
-        }
     }
     return quoted ? SIZE_MAX : at;
 }
@@ -123,6 +119,17 @@ static int find_headings(struct csv_file *file, struct error *err)
     return best > 1 && !broken.kind ? 0 : -1;
 }
 
+/* What is pasted from a web page brings these along, and nobody can see them. */
+static void use_plain_spaces(struct csv_field *field)
+{
+    for (char *at = field->value; (at = strstr(at, NO_BREAK_SPACE));) {
+        *at++ = ' ';
+        memmove(at, at + 1, strlen(at));
+    }
+    AUTO_FREE char *untrimmed = field->value;
+    field->value = bytes_dup(bytes_trim(bytes_of(untrimmed)));
+}
+
 int csv_file_load(const char *path, struct csv_file *file, struct error *err)
 {
     const char *encoding;
@@ -134,6 +141,9 @@ int csv_file_load(const char *path, struct csv_file *file, struct error *err)
     file->marked = bytes_start_with(buffer_view(&file->text), "\xEF\xBB\xBF");
     if (encoding_to_utf8(&file->text, &encoding, err) < 0 || find_headings(file, err) < 0)
         return error_wrap(err, "cannot read %s", path);
+    for (size_t r = 0; r < file->csv.count; r++)
+        for (size_t c = 0; c < file->csv.rows[r].count; c++)
+            use_plain_spaces(&file->csv.rows[r].fields[c]);
     if (encoding && !starts_with(encoding, "UTF"))
         log_info(path, "it is not UTF-8, and was read as %s", encoding);
     return 0;

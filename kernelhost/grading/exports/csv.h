@@ -6,7 +6,7 @@
 
 struct csv_field {
     struct bytes raw; /* as spelled, borrowed from the text */
-    char *value;      /* unquoted and trimmed, and with plain spaces */
+    char *value;      /* unquoted and trimmed */
 };
 
 struct csv_row {

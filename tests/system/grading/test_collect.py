@@ -5,7 +5,7 @@ import stat
 import zipfile
 
 import pytest
-from support.course import LIGHT, Course, zipped
+from support.course import QUICK, Course, zipped
 
 CANVAS_ROSTER = (
     "Student,ID,SIS User ID,SIS Login ID,Section,hw (41)\n"
@@ -24,7 +24,7 @@ WORKSHEET = (
 
 @pytest.fixture
 def course(me):
-    return Course(me, *LIGHT)
+    return Course(me, *QUICK)
 
 
 def collect(course, files, *options, status=0):
@@ -40,7 +40,7 @@ def tree(course, stage="submitted"):
 
 
 def test_a_canvas_download_is_graded_and_its_feedback_goes_back(user):
-    course = Course(user, *LIGHT)
+    course = Course(user, *QUICK)
     roster = course.put("canvas.csv", CANVAS_ROSTER.format("", ""))
     inner = zipped({"work\\hw.ipynb": course.solved(), "work\\lib\\helper.py": "x = 1"})
     said = collect(
@@ -130,7 +130,7 @@ def test_namesakes_stay_apart_and_times_in_the_archive_are_used_if_they_differ(c
 
 
 def test_an_archive_writes_nothing_but_plain_files_in_the_students_folder(user):
-    course = Course(user, *LIGHT)
+    course = Course(user, *QUICK)
     scratch = user.mkdir(user.folder / "tmp")
     user.env["TMPDIR"] = str(scratch)
     link = zipfile.ZipInfo("link")

@@ -5,7 +5,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from support.course import LIGHT, Course
+from support.course import QUICK, Course
 from support.user import ORDINARY_UID, User
 
 WHY = """SELECT manual_score, manual_comment FROM grade g JOIN comment c USING (notebook_id)
@@ -16,7 +16,7 @@ ORDER BY student_id"""
 
 
 def graded(user, *options):
-    course = Course(user, *LIGHT)
+    course = Course(user, *QUICK)
     course.submit(
         "ada", course.solved(why="Addition *commutes*.").add("why", "print('see', 6 * 7)")
     )

@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from support.course import HOMEWORK, LIGHT, Course, answer, check, hidden, plain, zipped
+from support.course import HOMEWORK, QUICK, Course, answer, check, hidden, plain, zipped
 
 SAMPLES = Path(__file__).parents[2] / "samples/course"
 SMALL = [answer("x", "x = 1"), check("t", "assert x == 1", 10)]
@@ -17,7 +17,7 @@ PIXEL = "R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
 
 @pytest.fixture
 def course(me):
-    return Course(me, *LIGHT, cells=SMALL)
+    return Course(me, *QUICK, cells=SMALL)
 
 
 def right(course):
@@ -30,7 +30,7 @@ def restore(course, sample):
 
 
 def test_nobody_is_dropped_for_where_they_put_their_work(user):
-    course = Course(user, *LIGHT, cells=SMALL)
+    course = Course(user, *QUICK, cells=SMALL)
     course.put("source/hw2/other.ipynb", "{}")
     needs_helper = course.blank().write(x="from helper import x")
     course.put("submitted/case/HW/hw.ipynb", right(course))
@@ -58,7 +58,7 @@ def test_slip_days_an_accommodation_and_a_cap_hold_across_assignments(course):
         course.put(f"submitted/{student}/hw2/timestamp.txt", f"2026-10-{second} 12:00")
 
     def grade_second():
-        process = course.user.run("grade", course.path, "hw2", *LIGHT, "--totals", "-")
+        process = course.user.run("grade", course.path, "hw2", *QUICK, "--totals", "-")
         rows = csv.DictReader(process.stdout.splitlines())
         columns = ("hw", "hw2", "total", "slip_days")
         return {row["student_id"]: [row.get(name) for name in columns] for row in rows}
@@ -92,7 +92,7 @@ def test_no_rule_is_ignored_in_silence(course):
 
 
 def test_hidden_tests_are_revealed_only_when_nobody_has_time_left(me):
-    course = Course(me, *LIGHT, cells=[SMALL[0], check("t", hidden("assert x != 8642"))])
+    course = Course(me, *QUICK, cells=[SMALL[0], check("t", hidden("assert x != 8642"))])
     course.submit("ada", right(course))
     options = ("--reveal-tests", "--due", "2020-01-01", "--extension", "ada")
     assert "ada has until 2999-01-01" in course.run(*options, "1 Jan 2999").stderr
@@ -103,7 +103,7 @@ def test_hidden_tests_are_revealed_only_when_nobody_has_time_left(me):
 
 def test_a_regrade_lists_whose_score_changed_and_feedback_has_headings_and_pictures(me):
     heading = plain("## Counting\n![](a%20map.gif)", "markdown") | {"id": "heading"}
-    course = Course(me, *LIGHT, cells=[heading, *SMALL])
+    course = Course(me, *QUICK, cells=[heading, *SMALL])
     course.put("source/hw/a map.gif", base64.b64decode(PIXEL))
     course.submit("ada", right(course))
     course.submit("bob", course.blank().write(x="x = 2"))
@@ -118,7 +118,7 @@ def test_a_regrade_lists_whose_score_changed_and_feedback_has_headings_and_pictu
 
 def test_nbgrader_config_is_honoured_from_a_jail_and_the_rest_is_named(user):
     solution = answer("x", "# MINE\nx = 1\n# OURS")
-    course = Course(user, *LIGHT, cells=[solution, SMALL[1]], release=False)
+    course = Course(user, *QUICK, cells=[solution, SMALL[1]], release=False)
     header = {"cells": [plain("Be honest.", "markdown")], "nbformat": 4, "nbformat_minor": 4}
     course.put("source/header.ipynb", header | {"metadata": {}})
     course.put("source/hw/answers.key", "secret")
@@ -161,7 +161,7 @@ c.Exchange.root = "/srv/exchange"
 
 
 def test_the_gradebook_of_an_old_nbgrader_is_upgraded_with_its_marks(me):
-    course = Course(me, *LIGHT, cells=[*SMALL, HOMEWORK[-2]])
+    course = Course(me, *QUICK, cells=[*SMALL, HOMEWORK[-2]])
     restore(course, "old_nbgrader.sql")
     old = (course.path / "gradebook.db").read_bytes()
     course.submit("ada", right(course).write(why="Because."))
@@ -171,7 +171,7 @@ def test_the_gradebook_of_an_old_nbgrader_is_upgraded_with_its_marks(me):
 
 
 def test_the_settings_and_gradebook_of_the_first_release_open_whole(me):
-    course = Course(me, *LIGHT)
+    course = Course(me, *QUICK)
     restore(course, "gradebook.sql")
     shutil.copy(SAMPLES / "grading.json", course.path)
     marker = course.mark()
