@@ -70,7 +70,7 @@ REMEDIES = {
     "CourseDirectory.directory_structure": "submissions are read from STAGE/STUDENT/ASSIGNMENT",
 }
 
-AS_HERE = {
+AS_HERE: dict[str, list[object]] = {
     "CourseDirectory.directory_structure": ["{nbgrader_step}/{student_id}/{assignment_id}"],
     "CourseDirectory.db_url": ["sqlite:///gradebook.db", f"sqlite:///{COURSE}/gradebook.db"],
     "OverwriteCells.add_missing_cells": [True],
