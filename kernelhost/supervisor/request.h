@@ -1,7 +1,6 @@
 /* One request on shell, control or host, and what can be told from the list of them. */
 #pragma once
 
-#include "kernelhost/supervisor/file_changes.h"
 #include "kernelhost/supervisor/supervisor.h"
 
 enum stage {

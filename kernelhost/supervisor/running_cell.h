@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "kernelhost/supervisor/request.h"
+#include "kernelhost/supervisor/cell_ending.h"
 
 /* NULL unless the request is a cell, or is about checkpoints or snapshots. */
 struct running_cell *running_cell_new(struct request *request);
@@ -24,16 +24,6 @@ bool running_cell_has_idle(const struct request *request);
 
 /* Shows the output that is held back, as before a prompt. */
 void running_cell_show_output(struct request *request);
-
-/* Each ends the request, and after a failure those queued behind it that it should stop. */
-void running_cell_finish(struct request *request);
-void running_cell_fail(struct request *request, const struct stop_reason *reason);
-
-/* Ends one that snapshots_undo has held back. */
-void running_cell_undone(struct request *request, enum state state);
-
-/* Ends it with a reply that has its verdict already. */
-void running_cell_end(struct request *request, struct message *reply);
 
 void running_cell_interrupt(struct request *request);
 

@@ -14,11 +14,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* A module is instrumented if its header is named here. */
 #include "base/file.h"
 #include "base/json_view.h"
 #include "kernelhost/session/journal.h"
 #include "kernelhost/session/journal_record.h"
 #include "kernelhost/supervisor/approval.h"
+#include "kernelhost/supervisor/cell_ending.h"
 #include "kernelhost/supervisor/clients.h"
 #include "kernelhost/supervisor/describe.h"
 #include "kernelhost/supervisor/host_commands.h"
@@ -97,11 +99,13 @@ static void report(struct world *world, enum keeper_request request)
     if (request <= KEEPER_REAP)
         link_free(&world->jail);
     if (request == KEEPER_START && !(report.failed = world->refuses)) {
-        int log[2], openings[2];
-        REQUIRE(pipe(log) == 0 && packet_pair(openings) == 0);
-        fds = (struct descriptors){{link_pair(world, &world->jail, &deaf), log[0], openings[0]}, 3};
-        close(log[1]);
-        close(openings[1]);
+        descriptors_add(&fds, link_pair(world, &world->jail, &deaf));
+        while (fds.count < STARTED_METER) { /* the rest are at their end at once */
+            int pair[2];
+            REQUIRE(packet_pair(pair) == 0);
+            descriptors_add(&fds, pair[0]);
+            close(pair[1]);
+        }
     }
     packet_send(world->keeper, &report, sizeof report, &fds);
 }
@@ -225,6 +229,8 @@ static void play(struct bytes input)
     REQUIRE(supervisor_set_up(&world.s, &config, &err) == 0);
     world.client = link_new(world.s.loop, client[0], &listening, &world);
     report(&world, KEEPER_START);
+    turn(&world);
+    REQUIRE(world.s.link);
     while (input.size && !world.over)
         follow(&world, take_line(&input));
     check_ending(&world);
