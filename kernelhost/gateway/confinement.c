@@ -18,6 +18,8 @@ static void allow_profile(struct host_walls *walls, const struct resolved_profil
     const struct profile *profile = resolved->profile;
     for (size_t i = 0; i < profile->dataset_count; i++)
         allow_beside(walls, profile->datasets[i].path, GRANT_READ);
+    if (profile->prepare)
+        allow_beside(walls, profile->prepare, GRANT_READ);
     const struct installation *installation = &resolved->installation;
     host_walls_allow(walls, AT_FDCWD, installation->program, GRANT_READ);
     for (size_t i = 0; i < installation->prefixes.count; i++)

@@ -10,6 +10,7 @@
 #include "kernelhost/gateway/confinement.h"
 #include "kernelhost/gateway/sessions/execute.h"
 #include "kernelhost/gateway/sessions/internal.h"
+#include "kernelhost/gateway/sessions/prepared.h"
 #include "kernelhost/gateway/sessions/registry.h"
 #include "kernelhost/gateway/sessions/snapshots.h"
 #include "kernelhost/gateway/sessions/warm_pool.h"
@@ -169,6 +170,7 @@ static int open_unprivileged(struct gateway *gateway, struct error *err)
         environment_log_watch(gateway->environments, gateway->loop, gateway->workers,
                               gateway->inventories);
     gateway->stock = warm_pool_new(gateway);
+    gateway->prepared = prepared_open(gateway);
     audit_write(gateway->audit, "server_started", NULL, NULL, NULL);
     return 0;
 }
@@ -253,6 +255,7 @@ void gateway_run(struct gateway *gateway)
     while (!gateway->stopping)
         event_base_dispatch(gateway->loop);
     warm_pool_close(gateway->stock);
+    prepared_stop(gateway->prepared);
     run_while(gateway, has_work, &server_of(gateway)->drained);
     if (!gateway->settings->keep_sessions)
         sessions_running(gateway, put_to_rest);
@@ -270,6 +273,7 @@ void gateway_close(struct gateway **variable)
         return;
     gateway->stopping = true;
     warm_pool_close(gateway->stock);
+    prepared_stop(gateway->prepared);
     while (!LIST_EMPTY(&gateway->linked))
         session_drop_link(LIST_FIRST(&gateway->linked));
     launcher_stop(&gateway->launcher);
@@ -279,6 +283,7 @@ void gateway_close(struct gateway **variable)
     environment_log_close(&gateway->environments);
     http_close(&server_of(gateway)->http);
     warm_pool_free(&gateway->stock);
+    prepared_free(&gateway->prepared);
     registry_close(&gateway->registry);
     tokens_free(&gateway->tokens);
     tenants_free(&gateway->tenants);

@@ -13,6 +13,7 @@
 #include "kernelhost/privileged/template.h"
 
 #define ORDER_TIMEOUT 30
+#define PREPARING_ROOM 4 /* reading data takes several times the memory that holding it does */
 
 struct launcher_state {
     const struct order_means *means;
@@ -56,6 +57,11 @@ static _Noreturn void become_keeper(struct launcher_state *state, const struct s
     };
     struct limits limits = limits_of(resolved->profile);
     limits_restrict(&limits, &order->limits);
+    if (order->prepares && resolved->profile->prepare) {
+        limits.quota.memory *= PREPARING_ROOM;
+        config.limits.snapshot_disk *= PREPARING_ROOM;
+        limits.timeout = 0;
+    }
     limits_apply(&limits, &config.limits);
     config.mounts.quota = limits.quota;
 

@@ -27,6 +27,8 @@ struct session_order {
 
     /* With --tenant-folder: whose. That folder exists once the supervisor has answered anything. */
     char tenant[ORDER_MAX_TENANT + 1];
+
+    bool prepares; /* it runs the profile's --prepare, with more room and no time limit */
 };
 
 /* The descriptors that come with one. The last two are a detached session's. */

@@ -167,6 +167,20 @@ static int open_private(int root, const char *path, const struct session_order *
     return config->workspace < 0 ? error_system(err, "cannot open the session's workspace") : 0;
 }
 
+/* Those images may hold anything from the datasets, so only a session with all of them sees any. */
+static void show_prepared(const char *root, struct account account, struct session_config *config)
+{
+    const struct profile *profile = &config->limits;
+    for (size_t i = 0; i < profile->dataset_count; i++)
+        if (!(config->mounts.datasets >> i & 1))
+            return;
+    AUTO_FREE char *name = xasprintf(PREPARED_PREFIX "%s", profile->name);
+    AUTO_CLOSE int sessions = profile->prepare ? open(root, FOLDER) : -1;
+    AUTO(act_as_before) struct account before = act_as(account);
+    AUTO_CLOSE int images = sessions < 0 ? -1 : open_own(sessions, name, account);
+    config->mounts.prepared = images < 0 ? NULL : xasprintf("%s/%s", root, name);
+}
+
 int session_folder_open(const char *root, const struct session_order *order, struct account account,
                         struct session_config *config, struct error *err)
 {
@@ -175,5 +189,6 @@ int session_folder_open(const char *root, const struct session_order *order, str
     AUTO_CLOSE int sessions = open(root, O_PATH | O_CLOEXEC); /* the account may not get this far */
     if (open_private(sessions, path, order, account, config, err) < 0)
         return -1;
+    show_prepared(root, account, config);
     return config->workspace < 0 ? open_tenant_folder(order->tenant, account, config, err) : 0;
 }

@@ -66,9 +66,9 @@ const struct option OPTIONS[] = {
     {"lifetime", "TIME", value_duration, AT(lifetime), 0,
      "end a kernel at this age, and keep its files", {"none", [USE_SERVER] = "24h"}},
     {"hibernate", "on|off", value_hibernate, AT(hibernate), 0,
-     "save variables when a session is put to rest, and bring them back [on for the Python engine "
-     "on a server, unless there is a --secret]",
-     .only = FOR_USE(USE_PERSONAL) | FOR_USE(USE_SERVER)},
+     "save variables when a session is put to rest, and bring them back [on for the Python engine, "
+     "unless there is a --secret]",
+     .only = FOR_USE(USE_SERVER)},
     {"env", "NAME[=VALUE]", value_variable, AT(env), OPTION_LIST | OPTION_PAIRS,
      "pass a variable in; no other passes"},
     {"secret", "NAME", value_secret, AT(secrets), OPTION_LIST,

@@ -94,6 +94,11 @@ static int read_digest(const char *path, const atomic_bool *abandoned, struct di
     return hash_tree(&tree, path, digest, err);
 }
 
+int dataset_fingerprint(const char *path, struct digest *fingerprint, struct error *err)
+{
+    return hash_tree(&(struct tree_hash){strlen(path)}, path, fingerprint, err);
+}
+
 int dataset_examine(const char *path, int cache, const atomic_bool *abandoned,
                     struct dataset_state *state, struct error *err)
 {

@@ -15,3 +15,6 @@ struct dataset_state {
  */
 int dataset_examine(const char *path, int cache, const atomic_bool *abandoned,
                     struct dataset_state *state, struct error *err);
+
+/* A digest of what stat says of all beneath it, which reads no file. */
+int dataset_fingerprint(const char *path, struct digest *fingerprint, struct error *err);

@@ -16,6 +16,7 @@
 #include "kernelhost/profile/profile.h"
 
 #define SESSION_WORKSPACE "workspace"
+#define PREPARED_PREFIX "prepared-" /* and a profile's name: beside the sessions, its images */
 #define SESSION_SNAPSHOTS "snapshots"
 #define SESSION_SOCKET "socket"
 #define SESSION_JOURNAL "journal"

@@ -169,6 +169,16 @@ static int keep_mapped(const struct store *store, const struct snapshot *snapsho
     return 0;
 }
 
+static json_t *order_load(int engine, json_t *order, struct error *err)
+{
+    json_object_set_new(order, "do", json_string("load"));
+    enum record_kind kind;
+    uint64_t size;
+    if (send_order(engine, order, err) < 0 || receive_header(engine, &kind, &size, err) < 0)
+        return NULL;
+    return receive_report(engine, size, err);
+}
+
 json_t *image_load(const struct store *store, const char *name, int engine, json_t *order,
                    struct error *err)
 {
@@ -177,12 +187,13 @@ json_t *image_load(const struct store *store, const char *name, int engine, json
         (!store->personal && keep_mapped(store, &snapshot, err) < 0))
         return NULL;
     point_at(order, name, "image", &snapshot);
-    json_object_set_new(order, "do", json_string("load"));
-    enum record_kind kind;
-    uint64_t size;
-    if (send_order(engine, order, err) < 0 || receive_header(engine, &kind, &size, err) < 0)
-        return NULL;
-    return receive_report(engine, size, err);
+    return order_load(engine, order, err);
+}
+
+json_t *image_load_prepared(const char *name, int engine, json_t *order, struct error *err)
+{
+    json_object_set_new(order, "prepared", json_sprintf(PREPARED_FOLDER "/%s", name));
+    return order_load(engine, order, err);
 }
 
 int image_borrow(struct draft *draft, const struct snapshot *snapshot, struct error *err)

@@ -22,6 +22,9 @@ int image_save(struct draft *draft, int engine, json_t *order, bool *quiet, stru
 json_t *image_load(const struct store *store, const char *name, int engine, json_t *order,
                    struct error *err);
 
+/* The same for one in PREPARED_FOLDER. Later images point into it, and take no link to it. */
+json_t *image_load_prepared(const char *name, int engine, json_t *order, struct error *err);
+
 /* Adds another snapshot's image to a draft, and what that could not save of the variables. */
 int image_borrow(struct draft *draft, const struct snapshot *snapshot, struct error *err);
 

@@ -182,6 +182,23 @@ static void on_loaded(struct supervisor *s, const struct snapshot_job *job)
                                    : NULL);
 }
 
+static void on_prepared(struct supervisor *s, const struct snapshot_job *job)
+{
+    struct snapshots *all = s->snapshots;
+    if (s->life.exiting || (job->cancelled && !all->died))
+        return;
+    all->prepared = true;
+    if (!job->failed) {
+        AUTO_JSON json_t *event = json_pack("{ss}", "prepared", job->name);
+        hibernation_publish(s, "woke", event);
+        return;
+    }
+    log_warning(s->config->id, "cannot load the prepared variables: %s", job->err.text);
+    free(all->failure);
+    all->failure =
+        xasprintf("The variables that sessions start with could not be loaded: %s.", job->err.text);
+}
+
 static char *read_note(const struct supervisor *s, const char *name)
 {
     struct error ignored;
@@ -218,8 +235,13 @@ bool hibernation_wake(struct supervisor *s, bool may_sleep)
     }
     bool is_current = store_has(s, SNAPSHOT_CURRENT);
     if (!s->checkpoints || (!is_current && !store_has(s, SNAPSHOT_STALE))) {
-        wake_empty(s);
-        return true;
+        bool needs_prepared = s->prepared && !all->prepared;
+        all->died = false;
+        if (needs_prepared)
+            snapshot_job_start(s, &(struct snapshot_job){TASK_PREPARED, s->prepared, on_prepared});
+        else
+            wake_empty(s);
+        return !needs_prepared;
     }
     if (is_current && may_sleep) {
         set_name(&all->same_as, SNAPSHOT_CURRENT);
@@ -439,7 +461,7 @@ void hibernation_jail_ended(struct supervisor *s)
     delete_those_there(s, is_rest || s->life.exiting ? STORE_MAPPED " " SNAPSHOT_BEFORE
                                                                     " " SNAPSHOT_BRANCH
                                                      : STORE_MAPPED);
-    all->awake = all->replacing = all->changed = all->current = false;
+    all->awake = all->prepared = all->replacing = all->changed = all->current = false;
     set_name(&all->same_as, NULL);
 }
 

@@ -93,6 +93,7 @@ static enum outcome claim(struct call *call)
     struct supervisor *s = call->s;
     replace(&s->tenant, scan_dup(message_field(call->message, "tenant")));
     replace(&s->name, scan_dup(message_field(call->message, "name")));
+    replace(&s->prepared, scan_dup(message_field(call->message, "prepared")));
     expiry_claim(s);
     double lifetime = scan_number(message_field(call->message, "lifetime"), 0);
     if (lifetime > 0)

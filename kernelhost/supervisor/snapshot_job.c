@@ -136,6 +136,8 @@ static json_t *perform(struct job *job, struct error *err)
         return put_back(job, err);
     case TASK_LOAD:
         return image_load(&job->store, job->name, job->engine, job->order, err);
+    case TASK_PREPARED:
+        return image_load_prepared(job->name, job->engine, job->order, err);
     case TASK_DELETE:
         return remove_all(&job->store, job->name, err) < 0 ? NULL : json_object();
     case TASK_LIST:
@@ -242,7 +244,8 @@ static struct job *job_new(struct supervisor *s, const struct snapshot_job *want
     };
     job->public.name = job->name;
     job->public.files &= job->workspace >= 0;
-    if (wanted->task == TASK_LOAD || (wanted->task == TASK_SAVE && s->checkpoints && !job->same_as))
+    if (wanted->task == TASK_LOAD || wanted->task == TASK_PREPARED ||
+        (wanted->task == TASK_SAVE && s->checkpoints && !job->same_as))
         job->engine = call_engine(s, wanted->in_cell);
     return job;
 }

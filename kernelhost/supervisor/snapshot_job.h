@@ -12,6 +12,7 @@ enum snapshot_task {
     TASK_SAVE,     /* gives the manifest, and `quiet` if nothing but a request can outdate it */
     TASK_PUT_BACK, /* the files, and makes the image the current one; gives the manifest */
     TASK_LOAD,     /* gives the engine's report */
+    TASK_PREPARED, /* the same for the image of --prepare, which is not in the store */
     TASK_DELETE,   /* `name` may be several, with spaces between */
     TASK_LIST,
 };
@@ -43,6 +44,7 @@ struct snapshots {
 
     /* hibernation.c */
     bool awake;      /* the present jail has what the store had for it */
+    bool prepared;   /* or, with nothing there, has been given the image of --prepare */
     bool changed;    /* its variables are in no image */
     bool current;    /* SNAPSHOT_CURRENT exists */
     bool whole;      /* and has every variable */

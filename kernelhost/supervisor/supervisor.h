@@ -25,8 +25,8 @@ struct supervisor {
     const struct profile *limits;
     struct event_base *loop;
     struct redactor *redactor;
-    char *tenant, *name; /* from `claim` */
-    char *claimed_env;   /* a JSON object, or NULL */
+    char *tenant, *name, *prepared; /* from `claim` */
+    char *claimed_env;              /* a JSON object, or NULL */
 
     /* expiry.c */
     bool claimed;

@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "kernelhost/gateway/sessions/internal.h"
+#include "kernelhost/gateway/sessions/prepared.h"
 #include "kernelhost/gateway/sessions/snapshots.h"
 #include "kernelhost/session/folder.h"
 #include "kernelhost/state/directory.h"
@@ -159,6 +160,8 @@ int session_branch(struct gateway_session *source, const struct token *token,
     if (!session)
         return -1;
     json_object_set_new(session->record.notes, NOTE, origin_of(source, order->snapshot));
+    json_object_set(session->record.notes, PREPARED_NOTE,
+                    json_object_get(source->record.notes, PREPARED_NOTE));
     struct branching *branching = xmalloc(sizeof *branching);
     *branching = (struct branching){
         .source = session_retain(source),

@@ -30,6 +30,7 @@ struct gateway {
     struct tenants *tenants;
     struct registry *registry;
     struct warm_pool *stock;
+    struct prepared *prepared;
     LIST_HEAD(, gateway_session) linked; /* all that run: in use, in stock or deleted */
     TAILQ_HEAD(, waiter) waiters;        /* for a place; with the next, rest.c's */
     size_t making_room;

@@ -15,6 +15,7 @@ void session_adopt(struct gateway_session *session, int socket);
 
 /* Charges a running session to its tenant, and tells the supervisor whose it is. */
 void session_claim(struct gateway_session *session, const json_t *env, bool is_new);
+void session_tell_claim(struct gateway_session *session, const json_t *env);
 
 /* In place of any earlier watcher; NULL for none. */
 void session_watch(struct gateway_session *session, session_watcher *changed, void *context);

@@ -14,7 +14,7 @@ struct call {
     session_listener *hear;
     void *context;
     bool may_repeat;
-    bool may_wait, held; /* while the session goes to rest, or waits for a place */
+    bool may_wait, held; /* while the session goes to rest, or waits for a place or variables */
     TAILQ_ENTRY(call) next;
 };
 
@@ -25,12 +25,17 @@ void calls_tell(struct gateway_session *session, const char *type, struct bytes 
     link_send(session->link, message);
 }
 
+static bool must_wait(const struct gateway_session *session)
+{
+    return session->rest.going || session->rest.waiting || session->awaits_prepared;
+}
+
 static void place(struct gateway_session *session, struct call *call)
 {
     TAILQ_INSERT_TAIL(&session->calls.list, call, next);
     session->calls.count++;
     session->calls.size += call->request->size;
-    call->held = (session->rest.going || session->rest.waiting) && call->may_wait;
+    call->held = must_wait(session) && call->may_wait;
     if (!call->held)
         link_send(session->link, call->request);
 }
@@ -38,6 +43,8 @@ static void place(struct gateway_session *session, struct call *call)
 void calls_release(struct gateway_session *session)
 {
     struct call *call;
+    if (must_wait(session))
+        return;
     TAILQ_FOREACH (call, &session->calls.list, next) {
         if (call->held)
             link_send(session->link, call->request);

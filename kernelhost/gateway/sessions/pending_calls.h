@@ -23,5 +23,5 @@ void calls_send_once(struct gateway_session *session, const char *type, struct b
 /* Whether any of session_send's is unanswered. */
 bool calls_in_hand(const struct gateway_session *session);
 
-/* Sends those that were held back. */
+/* Sends those that were held back, unless there still is a reason. */
 void calls_release(struct gateway_session *session);

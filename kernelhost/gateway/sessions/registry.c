@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/timer.h"
 #include "kernelhost/gateway/sessions/internal.h"
+#include "kernelhost/gateway/sessions/prepared.h"
 #include "kernelhost/gateway/sessions/warm_pool.h"
 #include "kernelhost/state/audit.h"
 
@@ -233,7 +234,10 @@ struct gateway_session *registry_create(struct gateway *gateway, const struct to
                                         const struct create_options *options, struct error *err)
 {
     struct gateway_session *session = registry_reserve(gateway, token, options, true, err);
-    return session && registry_enter(session, token, options, err) == 0 ? session : NULL;
+    if (!session || registry_enter(session, token, options, err) < 0)
+        return NULL;
+    prepared_give(session);
+    return session;
 }
 
 struct gateway_session *registry_obtain(struct gateway *gateway, const struct token *token,

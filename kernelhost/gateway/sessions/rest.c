@@ -112,8 +112,8 @@ struct waiter {
 static bool is_idle(const struct gateway_session *session)
 {
     return session->charged && session->state == SESSION_IDLE && !session->deleted &&
-           !session->connections && !session->rest.going && !calls_in_hand(session) &&
-           session->rest.refused_at != session->last_activity;
+           !session->connections && !session->rest.going && !session->awaits_prepared &&
+           !calls_in_hand(session) && session->rest.refused_at != session->last_activity;
 }
 
 /* One of the tenant's own, if it is the tenant that is full. */

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "kernelhost/gateway/sessions/internal.h"
 #include "kernelhost/gateway/sessions/pending_calls.h"
+#include "kernelhost/gateway/sessions/prepared.h"
 #include "kernelhost/privileged/launcher.h"
 #include "kernelhost/state/audit.h"
 #include "kernelhost/state/directory.h"
@@ -264,6 +265,7 @@ int session_launch(struct gateway_session *session, struct error *err)
         .datasets = record_dataset_bits(&session->record, session->resolved->profile),
         .detached = !gateway->settings->temporary,
         .snapshots = true,
+        .prepares = session->prepares,
     };
     if (session->record.tenant)
         snprintf(order.tenant, sizeof order.tenant, "%s", session->record.tenant);
@@ -283,13 +285,19 @@ int session_launch(struct gateway_session *session, struct error *err)
     return 0;
 }
 
-void session_claim(struct gateway_session *session, const json_t *env, bool is_new)
+void session_tell_claim(struct gateway_session *session, const json_t *env)
 {
-    AUTO_JSON json_t *claim = json_pack("{ss ss sO*}", "tenant", session->record.tenant, "name",
-                                        session->record.name, "env", env);
+    AUTO_JSON json_t *claim =
+        json_pack("{ss ss sO* sO*}", "tenant", session->record.tenant, "name", session->record.name,
+                  "env", env, "prepared", json_object_get(session->record.notes, PREPARED_NOTE));
     AUTO_BUFFER struct buffer content = {0};
     tree_dump(&content, claim);
     calls_tell(session, "claim", buffer_view(&content));
+}
+
+void session_claim(struct gateway_session *session, const json_t *env, bool is_new)
+{
+    session_tell_claim(session, env);
     room_take(session, is_new);
 }
 

@@ -74,6 +74,8 @@ struct gateway_session {
         double refused_at;   /* its last_activity, when it last would not go */
     } rest;                  /* rest.c */
 
+    bool prepares, awaits_prepared; /* prepared.c */
+
     struct pending_calls calls;              /* pending_calls.c */
     struct cpu_meter cpu;                    /* usage.c */
     uint64_t disk_charged;                   /* usage.c */

@@ -239,6 +239,8 @@ int plan_jail(const struct resolved_profile *resolved, const struct session_moun
             return -1;
     if (mounts->snapshots && resolved->engine == ENGINE_PYTHON)
         plan_mount(plan, "the snapshots", mounts->snapshots, SNAPSHOTS_FOLDER);
+    if (mounts->prepared)
+        plan_mount(plan, "the prepared variables", mounts->prepared, PREPARED_FOLDER);
     if (profile->wheels)
         plan_mount(plan, "the folder of wheels", profile->wheels, WHEELS_FOLDER)->is_data = true;
 

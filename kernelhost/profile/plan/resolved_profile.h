@@ -10,6 +10,7 @@
 
 #define GUEST_FOLDER "/run/kernelhost" /* where the guest assets are, less "guest/" */
 #define SNAPSHOTS_FOLDER GUEST_FOLDER "/snapshots"
+#define PREPARED_FOLDER GUEST_FOLDER "/prepared"
 #define SERVER_WORKSPACE "/mnt/data"
 #define JAIL_TMPDIR "/var/tmp" /* where /tmp is watched for saves */
 #define JAIL_GIT_CONFIG "/etc/gitconfig"
@@ -39,10 +40,10 @@ struct session_mounts {
     const char *workspace; /* on the host; NULL for scratch space that goes with the jail */
     const char *target;    /* the workspace's path in the jail */
     struct quota quota;
-    uint64_t datasets;     /* bit N stands for the profile's Nth */
-    bool full;             /* the workspace is far past its quota, so files can only be deleted */
-    bool forked;           /* the engine will come from a template */
-    const char *snapshots; /* on the host, or NULL */
+    uint64_t datasets; /* bit N stands for the profile's Nth */
+    bool full;         /* the workspace is far past its quota, so files can only be deleted */
+    bool forked;       /* the engine will come from a template */
+    const char *snapshots, *prepared; /* folders of images on the host, or NULL */
 };
 
 /* Runs nothing of the kernel's outside a jail, and leaves the calling process as it was. */

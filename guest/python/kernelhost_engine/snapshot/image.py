@@ -9,6 +9,7 @@ from __future__ import annotations
 import builtins
 import importlib
 import io
+import os
 import pickle
 import re
 import sys
@@ -93,6 +94,14 @@ def _read_index(folder: str, image: str) -> dict[str, Any]:
     if index["version"] > VERSION:
         raise ValueError("the image was made by a newer kernelhost")
     index["blobs"] = [Blob(*each) for each in index["blobs"]]
+    return index
+
+
+def _read_prepared_index(folder: str) -> dict[str, Any]:
+    (image,) = [name for name in os.listdir(folder) if name.endswith(INDEX_SUFFIX)]
+    index = _read_index(folder, image.removesuffix(INDEX_SUFFIX))
+    for blob in index["blobs"]:
+        blob.extents[:] = [(f"{folder}/{pack}", *place) for pack, *place in blob.extents]
     return index
 
 
@@ -220,7 +229,8 @@ def save(
         checksum=stream.checksum,
         not_saved=problems,
     )
-    borrowed = {extent[0] for blob in blobs for extent in blob.extents} - {pack.name}
+    used = {extent[0] for blob in blobs for extent in blob.extents}
+    borrowed = [name for name in used if name != pack.name and not os.path.isabs(name)]
     report = {"borrowed": sorted(borrowed), "problems": problems}
     return zlib.compress(pickle.dumps(index, 5), 1), report
 
@@ -249,12 +259,12 @@ def _unpickle_all(
     return entries, _problems(entries, reasons, loader.reasons, anchors)
 
 
-def _restore_settings(shell: Any, entries: list[Entry], failed: set[str]) -> list[Problem]:
+def _restore_settings(shell: Any, entries: list[Entry], left_out: set[str]) -> list[Problem]:
     saved = {each.name: each for each in entries if each.scope == SETTING}
     problems: list[Problem] = []
     for name, setting in settings.SETTINGS.items():
         try:
-            if name in saved and name not in failed:
+            if name in saved and name not in left_out:
                 setting.set(importlib.import_module(setting.module), shell, saved[name].value)
         except Exception as error:
             problems += saved[name].problem(explain(error))
@@ -303,10 +313,11 @@ def _replace_variables(engine: Engine, index: dict[str, Any], packs: Packs) -> t
 def load(engine: Engine, order: dict[str, Any]) -> dict[str, Any]:
     """Returns the report. If it raises, the variables are as they were."""
     shell = engine.shell
-    index = _read_index(order["folder"], order["image"])
+    folder = (prepared := order.get("prepared")) or order["folder"]
+    index = _read_prepared_index(folder) if prepared else _read_index(folder, order["image"])
     before = dict(shell.user_ns), dict(engine.contexts.known)
     try:
-        with closing(Packs(order["folder"])) as packs, _quietly():
+        with closing(Packs(folder)) as packs, _quietly():
             settings.restore_surroundings(shell, index["surroundings"])
             entries, failures = _replace_variables(engine, index, packs)
     except BaseException:
@@ -315,8 +326,10 @@ def load(engine: Engine, order: dict[str, Any]) -> dict[str, Any]:
             current.update(earlier)
         raise
     problems = {each["name"]: each for each in [*failures, *index["not_saved"]]}
+    own = {name for name in settings.SETTINGS if prepared and name.endswith("random state")}
     with redirect_stderr(io.StringIO()):
-        late = _restore_settings(shell, entries, set(problems))
-    if "execution_count" in order:  # else a cell is running, and its notebook goes on counting
+        late = _restore_settings(shell, entries, {*problems, *own})
+    # With no count a cell is running, and its notebook goes on counting.
+    if "execution_count" in order and not prepared:
         _restore_history(shell, index, entries, order["execution_count"])
     return {"problems": [*problems.values(), *late], "execution_count": shell.execution_count - 1}

@@ -32,7 +32,8 @@ WAS_WRITTEN = bytes(
     for bits in range(256)
 )
 
-Extent = tuple[str, int, int]  # pack, offset, size
+# Pack, offset and size. A pack of --prepare goes by its full path, since it stays where it is.
+Extent = tuple[str, int, int]
 
 
 class Blob(NamedTuple):
@@ -155,7 +156,7 @@ class PackWriter:
         }
 
     def can_borrow(self, extents: list[Extent]) -> bool:
-        return all(pack in self._worth_keeping for pack, _, _ in extents)
+        return all(pack in self._worth_keeping or os.path.isabs(pack) for pack, _, _ in extents)
 
     def append(self, view: memoryview) -> Extent:
         extent = self.name, self._size, len(view)

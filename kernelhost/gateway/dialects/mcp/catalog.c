@@ -2,6 +2,7 @@
 #include "base/assets.h"
 #include "base/units.h"
 #include "kernelhost/gateway/dialects/mcp/call.h"
+#include "kernelhost/gateway/sessions/prepared.h"
 
 #define RUNNING_TOOLS 2 /* the first in tools.json, which can reach the profile's hosts */
 
@@ -71,6 +72,16 @@ static void describe_packages(struct buffer *text, json_t *packages)
     buffer_add_text(text, json_object_size(versions) ? "." : "");
 }
 
+static void describe_variables(struct buffer *text, const json_t *variables)
+{
+    size_t i;
+    const json_t *each;
+    json_array_foreach (variables, i, each)
+        buffer_printf(text, "%s\n- %s (%s) %s", i ? "" : "\nThese variables are already defined:",
+                      tree_string(each, "name", ""), tree_string(each, "type", ""),
+                      tree_string(each, "summary", ""));
+}
+
 static void describe_profile(struct buffer *text, const struct gateway *gateway,
                              const struct resolved_profile *resolved)
 {
@@ -81,6 +92,7 @@ static void describe_profile(struct buffer *text, const struct gateway *gateway,
         buffer_printf(text, "%s/data/%s%s",
                       i ? ", " : "\nRead-only datasets: ", profile->datasets[i].name,
                       i + 1 == profile->dataset_count ? "." : "");
+    describe_variables(text, prepared_variables(gateway, resolved));
     describe_packages(
         text, json_object_get(json_object_get(gateway->inventories, profile->name), "packages"));
     describe_limits(text, profile);
