@@ -3,19 +3,20 @@ A data-analysis chat: any OpenAI-compatible model writes the code, and kernelhos
 
     python3 chat_loop.py sales.csv
 
-Type a question, or /regenerate for another answer to the last one. It reads KERNELHOST_URL,
-KERNELHOST_TOKEN, OPENAI_BASE_URL, OPENAI_API_KEY and MODEL, and needs only the standard library.
+Type a question, "/regenerate" for another answer to the last one, or "/edit N TEXT" to go back to
+the Nth and ask this instead. It reads KERNELHOST_URL, KERNELHOST_TOKEN, OPENAI_BASE_URL,
+OPENAI_API_KEY and MODEL, and needs only the standard library.
 """
 
 from __future__ import annotations
 
 import json
 import os
+import re
 import sys
 import uuid
 from pathlib import Path
 from typing import Any
-from urllib.error import HTTPError
 from urllib.parse import quote
 from urllib.request import Request, urlopen
 
@@ -50,8 +51,7 @@ class Chat:
         self.messages: list[Any] = [
             {"role": "system", "content": f"Answer questions about {table.name} with the tool."}
         ]
-        self.turn = 0  # where the last question is in `messages`
-        self.saved = False
+        self.turns: list[tuple[int, str]] = []  # each question's place, and the snapshot before it
 
     def session(self, method: str, path: str, body: Any = None) -> bytes:
         return call(method, self.url + path, os.environ["KERNELHOST_TOKEN"], body)
@@ -65,7 +65,7 @@ class Chat:
 
     def run(self, arguments: str) -> dict[str, Any]:
         try:
-            cell = {"code": str(json.loads(arguments)["code"]), "on_error": "rollback"}
+            cell = {"code": str(json.loads(arguments)["code"]), "on_error": "restore"}
         except (ValueError, KeyError, TypeError):
             return {"status": "error", "error": 'The arguments must be {"code": "..."}.'}
         result = json.loads(self.session("POST", "/execute", cell))
@@ -97,35 +97,36 @@ class Chat:
         self.messages.append({"role": "assistant", "content": text})
         return text
 
-    def memory(self, path: str, body: Any) -> bool:
-        """A 409 means that the kernel cannot be saved or restored just now, and says why."""
-        try:
-            self.session("POST", path, body)
-        except HTTPError as error:
-            if error.code != 409:
-                raise
-            print(f"[{json.load(error)['message']}]")
-            return False
-        return True
-
     def ask(self, question: str) -> str:
-        self.saved = self.memory("/checkpoints", {"id": "turn"})
-        self.turn = len(self.messages)
+        snapshot = json.loads(self.session("POST", "/snapshots", {}))
+        self.turns.append((len(self.messages), snapshot["id"]))
         self.messages.append({"role": "user", "content": question})
         return self.answer()
 
-    def regenerate(self) -> str:
-        if not (self.saved and self.memory("/rollback", {"checkpoint": "turn"})):
-            return "There is no turn to go back to."
-        del self.messages[self.turn + 1 :]
+    def ask_again(self, number: int, question: str | None = None) -> str:
+        """Variables, files and messages all go back to where they were before that question."""
+        if not 1 <= number <= len(self.turns):
+            return "There is no such question to go back to."
+        place, snapshot = self.turns[number - 1]
+        restored = json.loads(self.session("POST", "/restore", {"snapshot": snapshot}))
+        for variable in restored["not_restored"]:
+            print(f"[{variable['name']} did not come back: {variable['reason']}]")
+        del self.turns[number:], self.messages[place + 1 :]
+        if question:
+            self.messages[place] = {"role": "user", "content": question}
         return self.answer()
+
+    def hear(self, line: str) -> str:
+        if edit := re.fullmatch(r"/edit (\d+) (.+)", line):
+            return self.ask_again(int(edit[1]), edit[2])
+        return self.ask_again(len(self.turns)) if line == "/regenerate" else self.ask(line)
 
 
 def main(table: str) -> None:
     chat = Chat(Path(table))
     try:
         for line in filter(None, map(str.strip, sys.stdin)):
-            print(chat.regenerate() if line == "/regenerate" else chat.ask(line), flush=True)
+            print(chat.hear(line), flush=True)
     finally:
         chat.session("DELETE", "")
 

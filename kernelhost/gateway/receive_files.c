@@ -1,8 +1,11 @@
 #include "kernelhost/gateway/receive_files.h"
 
+#include <zlib.h>
+
 #include "kernelhost/gateway/http/multipart.h"
 #include "kernelhost/gateway/sessions/files.h"
 
+#define GZIP_WINDOW (MAX_WBITS + 16)
 #define MAX_FIELDS 32
 #define MAX_FIELD_SIZE (4 * KIB)
 
@@ -10,7 +13,10 @@ struct receiver {
     struct request *request;
     const struct receive_handlers *handlers;
     void *context;
-    bool is_form, body_ended;
+    bool is_form, is_packed, body_ended;
+    z_stream gzip;
+    struct buffer packed; /* what has come and is not yet inflated */
+    bool unpacked;        /* up to the end of a gzip member */
     struct multipart form;
     json_t *fields;
     struct buffer value;   /* of the field that is being read */
@@ -25,6 +31,8 @@ static void conclude(struct receiver *receiver, const struct error *err)
     receiver->handlers->done(receiver->context, err);
     json_decref(receiver->fields);
     buffer_free(&receiver->value);
+    inflateEnd(&receiver->gzip);
+    buffer_free(&receiver->packed);
     multipart_free(&receiver->form);
     free(receiver);
 }
@@ -38,12 +46,42 @@ static void set_waiting(struct receiver *receiver, bool waiting)
 
 static void advance(struct receiver *receiver);
 
+/* A step at a time, so that a small body cannot become a large buffer. */
+static void unpack(struct receiver *receiver)
+{
+    z_stream *gzip = &receiver->gzip;
+    int status = Z_OK;
+    while (!receiver->waiting && (status == Z_OK || status == Z_STREAM_END)) {
+        unsigned char plain[64 * KIB];
+        gzip->next_in = (unsigned char *)receiver->packed.data;
+        gzip->avail_in = (unsigned)receiver->packed.size;
+        gzip->next_out = plain;
+        gzip->avail_out = sizeof plain;
+        status = inflate(gzip, Z_NO_FLUSH);
+        buffer_drop_front(&receiver->packed, receiver->packed.size - gzip->avail_in);
+        struct bytes piece = {(char *)plain, sizeof plain - gzip->avail_out};
+        set_waiting(receiver, !upload_write(receiver->upload, piece));
+        if (status != Z_BUF_ERROR)
+            receiver->unpacked = status == Z_STREAM_END && inflateReset(gzip) == Z_OK;
+    }
+    struct error err;
+    error_usage(&err, "the body is not gzip, or is cut short");
+    if (receiver->waiting || (status == Z_BUF_ERROR && !receiver->body_ended))
+        return;
+    if (receiver->unpacked)
+        upload_finish(receiver->upload);
+    else
+        conclude(receiver, &err);
+}
+
 static void on_ready(void *context)
 {
     struct receiver *receiver = context;
     set_waiting(receiver, false);
     if (receiver->is_form)
         advance(receiver);
+    else if (receiver->is_packed)
+        unpack(receiver);
 }
 
 static void on_stored(void *context, UNUSED uint64_t size, UNUSED bool replaced,
@@ -123,6 +161,9 @@ static void on_body(void *context, struct bytes piece)
     if (receiver->is_form) {
         multipart_feed(&receiver->form, piece);
         advance(receiver);
+    } else if (receiver->is_packed) {
+        buffer_add_bytes(&receiver->packed, piece);
+        unpack(receiver);
     } else if (piece.data) {
         set_waiting(receiver, !upload_write(receiver->upload, piece));
     } else {
@@ -145,7 +186,12 @@ void receive_files(struct request *request, const struct receive_handlers *handl
     struct receiver *receiver = xmalloc(sizeof *receiver);
     *receiver = (struct receiver){request, handlers, context, .fields = json_object()};
     receiver->is_form = type && multipart_start(&receiver->form, type);
-    if (!receiver->is_form && begin_file(receiver, "", &err) < 0)
+    const char *encoding = request_header(request, "Content-Encoding");
+    receiver->is_packed = encoding && same(encoding, "gzip") && !receiver->is_form &&
+                          inflateInit2(&receiver->gzip, GZIP_WINDOW) == Z_OK;
+    error_usage(&err, "only a single file may be compressed, and only with gzip");
+    if ((encoding && !receiver->is_packed) ||
+        (!receiver->is_form && begin_file(receiver, "", &err) < 0))
         conclude(receiver, &err);
     else
         request_follow(request, &CLIENT, receiver);

@@ -1,4 +1,4 @@
-/* A request's body into a session: as one file, or as a form of several, stored one at a time. */
+/* A request's body into a session: as one file, perhaps in gzip, or as a form of several. */
 #pragma once
 
 #include "kernelhost/gateway/http/request.h"

@@ -100,6 +100,23 @@ def test_a_pinned_mcp_client_reaches_its_session(cluster):
         assert repr(name) in by_query.body.decode() and repr(name) in by_header.body.decode()
 
 
+def test_a_branch_lives_on_its_sources_host(cluster):
+    first, second = cluster.proxies
+    for number, (name, home) in enumerate(place(first, NAMES[:4]).items()):
+        by_id = first.request("GET", f"/v1/sessions/{name}").json["kernel_id"]
+        source = {"from": {"session": by_id if number % 2 else name}}
+        made = first.request("PUT", f"/v1/sessions/branch-{number}", json=source)
+        assert host_in(made.json["kernel_id"]) == home
+        assert first.value(f"branch-{number}", "me") == repr(name)
+    for home in range(3):
+        sandbox = first.request("POST", f"/sandboxes?host={home}", json={}).json["sandboxID"]
+        snapshot = first.request("POST", f"/sandboxes/{sandbox}/snapshots").json["snapshotID"]
+        made = second.request("POST", "/sandboxes", json={"templateID": snapshot}).json
+        assert host_in(made["sandboxID"]) == home
+        assert len(second.request("GET", f"/snapshots?sandboxID={sandbox}").json) == 1
+        assert second.request("DELETE", f"/templates/{quote(snapshot)}").status == 204
+
+
 def test_a_signed_address_finds_its_sandbox_on_any_host(cluster):
     proxy = cluster.proxies[0]
     for number in range(3):

@@ -44,6 +44,12 @@ class SessionApi(Door):
     def restart(self):
         self.api("POST", "/restart")
 
+    def snapshot(self):
+        return self.api("POST", "/snapshots", json={}).json["id"]
+
+    def restore(self, snapshot):
+        assert self.api("POST", "/restore", json={"snapshot": snapshot}).json["not_restored"] == []
+
 
 class NamedExecution(Door):
     def run(self, code):
@@ -85,6 +91,12 @@ class Mcp(Door):
 
     def restart(self):
         self.text("reset")
+
+    def snapshot(self):
+        return self.text("snapshot").removeprefix("snapshot: ")
+
+    def restore(self, snapshot):
+        self.text("restore", snapshot=snapshot)
 
 
 class McpCommand(Mcp):

@@ -175,6 +175,23 @@ test("a sandbox resumes by itself if asked to, and what runs in a killed one tim
   await Promise.all([cell, command.wait()].map((each) => assert.rejects(each, TimeoutError)));
 });
 
+test("forks and snapshots have the variables and files, and outlive their sandbox", async () => {
+  const source = await Sandbox.create({ envs: { SHOP: "s" } });
+  await source.runCode("import os; kept = 7; open('a', 'w').write('file')");
+  const { snapshotId } = await source.createSnapshot({ name: "base-state" });
+  const forks = await source.fork({ count: 2 });
+  await source.kill();
+  const listed = await Sandbox.listSnapshots({ sandboxId: source.sandboxId }).nextItems();
+  assert.deepEqual(listed, [{ snapshotId, names: ["base-state:default"] }]);
+  for (const copy of [...forks, await Sandbox.create(snapshotId), await Sandbox.create("base-state")]) {
+    const { text } = await copy.runCode("kept += 1; kept, open('a').read(), os.environ['SHOP']");
+    assert.equal(text, "(8, 'file', 's')");
+    await copy.kill();
+  }
+  const remove = () => Sandbox.deleteSnapshot(snapshotId);
+  assert.deepEqual([await remove(), await remove()], [true, false]);
+});
+
 test("a list comes in pages", async (t) => {
   const newer = await Sandbox.create();
   t.after(() => newer.kill());
@@ -191,7 +208,6 @@ test("an SDK that ignores E2B_SANDBOX_URL has nowhere to send code", async () =>
 
 test("what is lacking says so, and a wrong key is refused", async () => {
   for (const attempt of [
-    () => sandbox.createSnapshot(),
     () => refused({ language: "java" }),
     () => files.watchDir(".", () => {}),
     () => sandbox.pty.create({ cols: 80, rows: 24, onData() {} }),

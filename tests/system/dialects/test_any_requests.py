@@ -12,7 +12,7 @@ import os
 import random
 import struct
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pytest
 from support.doors import DOORS, OK, E2b, Mcp, SessionApi
@@ -56,6 +56,9 @@ def tool(name, **arguments):
 BODIES = [
     ("/v1/sessions/ID/execute", CELL | {"id": "a", "wait": True, "create": False, "rich": True}),
     ("/v1/sessions/ID/commands", {"command": "true", "cwd": ".", "env": {"A": "b"}, "stdin": "a"}),
+    ("/v1/sessions/ID/snapshots", {"id": "a"}),
+    ("/v1/sessions/ID/restore", {"snapshot": "none"}),
+    ("/sandboxes/ID/fork", {"count": 0, "timeout": 1}),
     ("/v1/sessions/ID/checkpoints", {"id": "a"}),
     ("/v1/sessions/ID/rollback", {"checkpoint": "a"}),
     ("/v1/sessions/ID/tokens", {"expires": 60, "read_only": True}),
@@ -83,6 +86,7 @@ class State:
     files: dict = field(default_factory=dict)
     variables: dict = field(default_factory=dict)
     unsure: dict = field(default_factory=dict)  # sent by a client that left: absent, or whole
+    snapshots: dict = field(default_factory=dict)  # the files and variables of each
 
 
 class Walk:
@@ -192,6 +196,30 @@ class Walk:
                 OK, "POST", f"/sandboxes/{self.sandbox['sandboxID']}/{act}", json={"timeout": 3600}
             )
 
+    def step_snapshot(self):
+        state = self.state
+        state.snapshots[self.door("snapshot")()] = dict(state.files), dict(state.variables)
+
+    def step_restore(self):
+        if not self.state.snapshots:
+            self.step_snapshot()
+        snapshot, saved = self.random.choice(list(self.state.snapshots.items()))
+        self.door("restore")(snapshot)
+        self.state.files, self.state.variables = map(dict, saved)
+
+    def step_undo_a_cell(self):
+        code = "x = None; open('a', 'w'); open('litter', 'w'); 1 / 0"
+        self.through(SessionApi).api("POST", "/execute", json={"code": code, "on_error": "restore"})
+
+    def step_hibernate(self):
+        self.through(SessionApi).api("POST", "/stop")
+
+    def step_fork(self):
+        path = f"/sandboxes/{self.sandbox['sandboxID']}/fork"
+        (made,) = self.wire.expect(OK, "POST", path, json={"timeout": 3600}).json
+        self.sessions.append((made["sandbox"], replace(copy.deepcopy(self.state), snapshots={})))
+        self.delete(self.sessions.pop(0)[0])
+
     def step_restart(self):
         self.door("restart")()
         self.state.variables.clear()
@@ -253,7 +281,12 @@ class Walk:
         step_count: 14,
         step_post_an_odd_value: 25,
         step_cancel: 2,
-        step_pause: 0.5,
+        step_snapshot: 1,
+        step_restore: 0.5,
+        step_undo_a_cell: 0.5,
+        step_hibernate: 0.5,
+        step_fork: 0.3,
+        step_pause: 0.3,
         step_restart: 0.5,
         step_replace_a_session: 0.3,
         step_kill_the_gateway: 0.3,

@@ -16,8 +16,10 @@ SCRIPT = [
     {"code": "rows.clear(); rows[0]['amount']"},
     {"code": DRAW + "; len(rows)"},
     "Drawn.",
-    {"code": "len(rows)"},
+    {"code": "import os; len(rows), os.path.exists('chart.png')"},
     "Regenerated.",
+    {"code": "'rows' in dir()"},
+    "Edited.",
     *[{"code": "1 / 0"}] * 4,
 ]
 
@@ -39,7 +41,7 @@ class StandIn(BaseHTTPRequestHandler):
         self.wfile.write(json.dumps({"choices": [{"message": message}]}).encode())
 
 
-def test_the_example_repairs_regenerates_and_gives_up_with_a_stand_in_for_the_model(me):
+def test_the_example_repairs_goes_back_and_gives_up_with_a_stand_in_for_the_model(me):
     model = me.enter_context(HTTPServer(("127.0.0.1", 0), StandIn))
     model.asked = []
     threading.Thread(target=model.serve_forever).start()
@@ -51,20 +53,27 @@ def test_the_example_repairs_regenerates_and_gives_up_with_a_stand_in_for_the_mo
         "127.0.0.1:8888": move_the_default_port(me),
     }
     script = example("chat-products", "chat_loop.py", swaps) + LIST_SESSIONS
-    *said, left = shell(me, script, "load it\nchart it\n/regenerate\ndivide\n").splitlines()
+    *said, left = shell(
+        me, script, "load it\nchart it\n/regenerate\n/edit 1 start over\ndivide\n"
+    ).splitlines()
 
     assert said == [
         "Loaded.",
         "[saved charts/chart.png]",
         "Drawn.",
         "Regenerated.",
+        "Edited.",
         "I could not work that out.",
     ]
-    failed, repaired, regenerated = (
-        json.loads(model.asked[n]["messages"][-1]["content"]) for n in (3, 4, 6)
+    failed, repaired, regenerated, edited = (
+        json.loads(model.asked[n]["messages"][-1]["content"]) for n in (3, 4, 6, 8)
     )
     assert (failed["error"]["name"], failed["state"]) == ("IndexError", "rolled_back")
-    assert (repaired["results"], regenerated["results"]) == (["2"], ["3"])
+    assert (repaired["results"], regenerated["results"]) == (["2"], ["(3, False)"])
+    assert (edited["results"], model.asked[7]["messages"][1:]) == (
+        ["False"],
+        [{"role": "user", "content": "start over"}],
+    )
     assert model.asked[5]["messages"] == model.asked[2]["messages"]
     assert model.asked[-1]["tool_choice"] == "none"
     assert (me.work / "charts/chart.png").read_bytes().startswith(b"\x89PNG")

@@ -2,6 +2,7 @@
 
 import base64
 import datetime
+import gzip
 import hashlib
 import json
 import struct
@@ -152,6 +153,36 @@ def test_a_file_outside_the_workspace_is_no_way_around_the_export_rules(server):
         sandbox = create(server, templateID=template)
         run_command(server, sandbox, "echo private > key; ln -s /mnt/data/key /tmp/a.png")
         assert server.request("GET", "/files?path=/tmp/a.png", headers=sandbox).status == status
+
+
+@pytest.mark.parametrize(
+    ("more", "hibernates"),
+    [("true", True), ("sleep 99 >/dev/null 2>&1 &", False), ("echo > /tmp/a", False)],
+)
+def test_a_paused_sandbox_hibernates_unless_that_would_lose_something(server, more, hibernates):
+    sandbox = create(server)
+    name = sandbox["E2b-Sandbox-Id"]
+    server.value(name, "x = 1; x")
+    run_command(server, sandbox, more)
+    assert server.request("POST", f"/sandboxes/{name}/pause").status == 204
+    status = server.request("GET", f"/v1/sessions/{name}").json["status"]
+    assert status == ("ended" if hibernates else "frozen")
+    assert server.request("POST", f"/sandboxes/{name}/connect").status == 200
+    assert server.value(name, "x") == "1"
+
+
+def test_a_compressed_file_is_stored_whole_or_not_at_all(server):
+    sandbox = create(server)
+    headers, content = sandbox | {"Content-Encoding": "gzip"}, bytes(range(256)) * 9000
+    packed = gzip.compress(content)
+    for body, status in [
+        (packed * 2, 200),
+        (packed[:-1], 400),
+        (packed + b"junk", 400),
+        (b"", 400),
+    ]:
+        assert server.request("POST", "/files?path=a", body=body, headers=headers).status == status
+    assert server.request("GET", "/files?path=a", headers=sandbox).body == content * 2
 
 
 FORGE_A_NOTICE = """

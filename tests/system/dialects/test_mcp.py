@@ -202,6 +202,30 @@ def test_a_value_comes_as_json_and_a_mismatch_says_where(server):
     assert bad["isError"] and "UnexpectedValue" in text(bad) and "structuredContent" not in bad
 
 
+def test_calls_that_never_come_back_cannot_fill_the_limit(me):
+    server = Server(me, "--max-sessions", "2")
+    made = [call(server, "execute", code=f"x = {number}") for number in range(5)]
+    assert [each["isError"] for each in made] == [False] * 5
+    assert server.value(made[0]["_meta"]["kernelhost/session"], "x") == "0"
+
+
+def test_a_model_takes_a_snapshot_goes_back_and_branches(server):
+    def use(tool, session="turns", **arguments):
+        return text(call(server, tool, session=session, **arguments))
+
+    look = "x, open('a').read()"
+    use("execute", code="x = 1; open('a', 'w').write('old'); numbers = (n for n in 'ab')")
+    said = use("snapshot")
+    snapshot = said.split()[1]
+    assert "Not saved: numbers" in said
+    use("execute", code="x = 2; open('a', 'w').write('new')")
+    branch = use("branch").split("session: ")[1]
+    assert "Not restored: numbers" in use("restore", snapshot=snapshot)
+    use("execute", code="x = 3; open('a', 'w').write('bad'); 1 / 0", on_error="restore")
+    assert "(1, 'old')" in use("execute", code=look)
+    assert "(2, 'new')" in use("execute", branch, code=look)
+
+
 def test_a_model_runs_commands_and_edits_part_of_a_file(server):
     def use(tool, **arguments):
         result = call(server, tool, session="shell", **arguments)

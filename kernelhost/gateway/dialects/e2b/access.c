@@ -8,6 +8,7 @@
 #include "kernelhost/gateway/dialects/e2b/e2b.h"
 
 #define KEY_PREFIX "e2b_"
+#define MAX_SIGNERS 1000 /* that are tried, since anyone may ask */
 
 /* Some SDKs take only a key that is spelled as E2B's are, so a token may come as its hex. */
 struct token *access_check_key(struct request *request)
@@ -70,7 +71,10 @@ static struct token *find_signer(struct request *request)
 {
     const struct sandboxes *all = request->dialect_state;
     const struct live_sandbox *each;
+    size_t tried = 0;
     LIST_FOREACH (each, &all->live, peers) {
+        if (tried++ == MAX_SIGNERS)
+            break;
         size_t i;
         const json_t *key;
         json_array_foreach (json_object_get(sandbox_note(each->session), "keys"), i, key) {

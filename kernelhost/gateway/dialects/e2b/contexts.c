@@ -42,6 +42,11 @@ static json_t *stored(const struct gateway_session *sandbox)
     return json_object_get(sandbox->record.notes, NOTE);
 }
 
+bool contexts_exist(const struct gateway_session *sandbox)
+{
+    return json_object_size(stored(sandbox)) > 0;
+}
+
 json_t *context_find(struct request *request, const struct gateway_session *sandbox, const char *id)
 {
     json_t *context = json_object_get(stored(sandbox), id);

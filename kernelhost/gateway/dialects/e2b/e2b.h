@@ -22,18 +22,20 @@ struct token *access_check(struct request *request);
 struct live_sandbox {
     LIST_ENTRY(live_sandbox) peers;
     struct gateway_session *session; /* retained */
+    double due;                      /* its deadline */
     double sampled, cpu_seconds;     /* when its metrics were last asked for */
 };
 
 struct sandboxes {
-    LIST_HEAD(, live_sandbox) live;
+    LIST_HEAD(, live_sandbox) live; /* the latest to be changed is first */
     struct event *sweep;
 };
 
 void *sandboxes_start(struct gateway *gateway);
 void sandboxes_stop(void *sandboxes);
 
-/* {template, metadata, deadline, timeout, paused, auto_pause, auto_resume, keys}, or NULL. */
+/* {template, metadata, deadline, timeout, paused, auto_pause, files_only, auto_resume, keys}, or
+ * NULL. */
 json_t *sandbox_note(const struct gateway_session *session);
 bool sandbox_is_paused(const struct gateway_session *sandbox);
 double sandbox_deadline(const struct gateway_session *sandbox);
@@ -45,14 +47,36 @@ struct live_sandbox *sandbox_live(struct sandboxes *all, const struct gateway_se
 int sandbox_amend(struct sandboxes *all, struct gateway_session *sandbox, json_t *changes,
                   struct error *err);
 
-int sandbox_pause(struct sandboxes *all, struct gateway_session *sandbox, struct error *err);
-int sandbox_resume(struct sandboxes *all, struct gateway_session *sandbox, struct error *err);
-
 /* For these two, NULL means that the request was refused. */
 struct gateway_session *sandbox_of(struct request *request);    /* running; on the data plane */
 struct gateway_session *sandbox_named(struct request *request); /* by the path */
 
+/* pause.c. If pausing begins, it finishes `request`, which may be NULL. */
+int sandbox_pause(struct sandboxes *all, struct gateway_session *sandbox, bool keep_memory,
+                  struct request *request, struct error *err);
+int sandbox_resume(struct sandboxes *all, struct gateway_session *sandbox, struct error *err);
+
+/* snapshots.c */
+void snapshots_create(struct request *request);
+void snapshots_list(struct request *request);
+void snapshots_delete(struct request *request);
+void sandboxes_fork(struct request *request);
+
+/* By its id, or the newest of that name. NULL if there is none. */
+struct gateway_session *snapshot_find(const struct request *request, const char *name);
+
 /* sandboxes.c: the control plane. */
+
+/* Puts the body's timeout into a note. */
+int note_timeout(json_t *note, const json_t *body, struct error *err);
+
+/* Makes a new session a sandbox and describes it, with its access token; or else deletes it. */
+json_t *sandboxes_adopt(const struct request *request, struct gateway_session *session,
+                        const json_t *note, struct error *err);
+
+/* Erases the session, and then finishes the request. */
+void sandboxes_erase(struct request *request, struct gateway_session *session);
+
 json_t *sandboxes_describe(const struct gateway_session *sandbox);
 void sandboxes_create(struct request *request);
 void sandboxes_get(struct request *request);
@@ -80,6 +104,7 @@ void contexts_create(struct request *request);
 void contexts_list(struct request *request);
 void contexts_remove(struct request *request);
 void contexts_restart(struct request *request);
+bool contexts_exist(const struct gateway_session *sandbox);
 
 /* The context of that id, borrowed. NULL means that the request was refused. */
 json_t *context_find(struct request *request, const struct gateway_session *sandbox,

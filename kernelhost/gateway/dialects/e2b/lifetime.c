@@ -42,6 +42,7 @@ static void enlist(struct sandboxes *all, struct gateway_session *sandbox)
 {
     struct live_sandbox *entry = xmalloc(sizeof *entry);
     *entry = (struct live_sandbox){.session = session_retain(sandbox),
+                                   .due = sandbox_deadline(sandbox),
                                    .sampled = sandbox->record.created};
     LIST_INSERT_HEAD(&all->live, entry, peers);
 }
@@ -59,31 +60,12 @@ int sandbox_amend(struct sandboxes *all, struct gateway_session *sandbox, json_t
     json_object_update_missing(changes, sandbox_note(sandbox));
     if (session_note(sandbox, NOTE, changes, err) < 0)
         return -1;
-    if (!sandbox_is_paused(sandbox) && !sandbox_live(all, sandbox))
+    struct live_sandbox *entry = sandbox_live(all, sandbox);
+    if (entry)
+        forget(entry);
+    if (!sandbox_is_paused(sandbox))
         enlist(all, sandbox);
     return 0;
-}
-
-/* Nobody waits for the answer: what follows comes after it on the link. */
-static int set_paused(struct sandboxes *all, struct gateway_session *sandbox, bool paused,
-                      struct error *err)
-{
-    if (sandbox_amend(all, sandbox, json_pack("{sb}", "paused", paused), err) < 0)
-        return -1;
-    struct bytes content = paused ? BYTES("{\"frozen\":true}") : BYTES("{\"frozen\":false}");
-    return session_is_running(sandbox)
-               ? session_ask(sandbox, CHANNEL_HOST, "freeze", content, NULL, NULL, err)
-               : 0;
-}
-
-int sandbox_pause(struct sandboxes *all, struct gateway_session *sandbox, struct error *err)
-{
-    return set_paused(all, sandbox, true, err);
-}
-
-int sandbox_resume(struct sandboxes *all, struct gateway_session *sandbox, struct error *err)
-{
-    return session_wake(sandbox, err) < 0 ? -1 : set_paused(all, sandbox, false, err);
 }
 
 static void on_sweep(UNUSED int fd, UNUSED short what, void *state)
@@ -94,13 +76,13 @@ static void on_sweep(UNUSED int fd, UNUSED short what, void *state)
         next = LIST_NEXT(each, peers);
         struct gateway_session *sandbox = each->session;
         struct error err;
-        if (sandbox->deleted || sandbox_is_paused(sandbox))
+        if (sandbox->deleted)
             forget(each);
-        else if (now < sandbox_deadline(sandbox))
+        else if (now < each->due)
             continue;
         else if (!has_flag(sandbox, "auto_pause"))
             registry_delete(sandbox, NULL, NULL, NULL);
-        else if (sandbox_pause(all, sandbox, &err) < 0)
+        else if (sandbox_pause(all, sandbox, !has_flag(sandbox, "files_only"), NULL, &err) < 0)
             log_warning(sandbox->record.id.text, "cannot pause the sandbox: %s", err.text);
     }
 }

@@ -158,11 +158,6 @@ static void on_received(void *context, const struct error *err)
 void transfer_upload(struct request *request)
 {
     static const struct receive_handlers HANDLERS = {place, on_received};
-    if (request_header(request, "Content-Encoding")) {
-        request_refuse(request, 501, "not_supported",
-                       "Compressed uploads are not supported by kernelhost.");
-        return;
-    }
     struct transfer *transfer = transfer_new(request);
     if (transfer)
         receive_files(request, &HANDLERS, transfer);

@@ -45,6 +45,14 @@ int tool_read_file(struct mcp_call *call, struct error *err);
 int tool_write_file(struct mcp_call *call, struct error *err);
 int tool_edit_file(struct mcp_call *call, struct error *err);
 
+/* state_tools.c, likewise. */
+int tool_snapshot(struct mcp_call *call, struct error *err);
+int tool_restore(struct mcp_call *call, struct error *err);
+int tool_branch(struct mcp_call *call, struct error *err);
+int tool_checkpoint(struct mcp_call *call, struct error *err);
+int tool_rollback(struct mcp_call *call, struct error *err);
+int tool_reset(struct mcp_call *call, struct error *err);
+
 /* one_offs.c: sessions that were started for one call. Removing NULL removes them all. */
 void one_offs_add(struct one_offs *all, struct gateway_session *session);
 void one_offs_remove(struct one_offs *all, const struct gateway_session *session);

@@ -119,6 +119,9 @@ void catalog_list(struct mcp_call *call)
     json_t *tool;
     json_array_foreach (call->caller.pinned ? tools : NULL, i, tool)
         json_object_del(schema_part(tool, "properties"), "session");
+    if (call->caller.pinned)
+        json_array_remove(tools,
+                          json_array_size(tools) - 1); /* branch, whose copy it could not use */
     call_succeed(call, json_pack("{so}", "tools", tools));
 }
 

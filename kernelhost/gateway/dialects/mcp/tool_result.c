@@ -13,7 +13,7 @@ static const struct {
     const char *key, *value, *remark;
 } REMARKS[] = {
     {"state", "\"lost\"", "The kernel was restarted: earlier variables are gone, files are kept."},
-    {"state", "\"rolled_back\"", "The variables are as they were before this call."},
+    {"state", "\"rolled_back\"", "This call was undone: the variables are as they were before it."},
     {"timed_out", "true", "The command was stopped at its time limit."},
     {"truncated", "true", "Some output was cut. Print less, or write it to a file."},
 };

@@ -3,6 +3,7 @@
 #include "kernelhost/gateway/dialects/mcp/call.h"
 #include "kernelhost/gateway/sessions/command.h"
 #include "kernelhost/gateway/sessions/execute.h"
+#include "kernelhost/gateway/sessions/snapshots.h"
 
 struct bytes argument(const struct mcp_call *call, const char *key)
 {
@@ -59,6 +60,7 @@ static int execute(struct mcp_call *call, struct error *err)
         .code = argument(call, "code"),
         .timeout = json_number_value(json_object_get(call->arguments, "timeout")),
         .rollback = bytes_is(argument(call, "on_error"), "rollback"),
+        .restore = bytes_is(argument(call, "on_error"), "restore"),
         .value = json_is_true(json_object_get(call->arguments, "value")),
         .expect = json_object_get(call->arguments, "expect"),
     };
@@ -91,41 +93,6 @@ static int run_command(struct mcp_call *call, struct error *err)
     return call->command ? 0 : -1;
 }
 
-static void on_answered(void *call, const struct message *reply, const struct error *err)
-{
-    AUTO_BUFFER struct buffer text = {0};
-    if (!err && message_is(reply, "restart_reply")) {
-        buffer_add_text(&text, "The kernel was restarted. Files are kept.");
-    } else if (!err) {
-        buffer_add_text(&text, message_is(reply, "checkpoint_reply")
-                                   ? "checkpoint: "
-                                   : "Rolled back to checkpoint ");
-        scan_string(&text, message_field(reply, "name"));
-    }
-    finish(call, err, buffer_view(&text));
-}
-
-static int checkpoint(struct mcp_call *call, struct error *err)
-{
-    return session_ask(call->session, CHANNEL_SHELL, "checkpoint_request", BYTES("{}"), on_answered,
-                       call, err);
-}
-
-static int rollback(struct mcp_call *call, struct error *err)
-{
-    AUTO_JSON json_t *options =
-        json_pack("{sO*}", "name", json_object_get(call->arguments, "checkpoint"));
-    AUTO_BUFFER struct buffer content = {0};
-    tree_dump(&content, options);
-    return session_ask(call->session, CHANNEL_SHELL, "rollback_request", buffer_view(&content),
-                       on_answered, call, err);
-}
-
-static int reset(struct mcp_call *call, struct error *err)
-{
-    return session_ask(call->session, CHANNEL_HOST, "restart", BYTES("{}"), on_answered, call, err);
-}
-
 /* On success a tool's callback finishes the call. */
 static const struct tool {
     const char *name;
@@ -138,9 +105,12 @@ static const struct tool {
     {"list_files", tool_list_files},
     {"read_file", tool_read_file},
     {"edit_file", tool_edit_file},
-    {"checkpoint", checkpoint},
-    {"rollback", rollback},
-    {"reset", reset},
+    {"checkpoint", tool_checkpoint},
+    {"rollback", tool_rollback},
+    {"reset", tool_reset},
+    {"snapshot", tool_snapshot},
+    {"restore", tool_restore},
+    {"branch", tool_branch},
 };
 
 /* The session that the call is for, which the caller frees. NULL if that is to be a new one. */
@@ -177,10 +147,14 @@ static int choose_session(struct mcp_call *call, struct error *err)
     return session ? 0 : -1;
 }
 
-static void start(struct mcp_call *call)
+/* If the other session would not rest, this one may still find a place. */
+static void start(void *context, UNUSED json_t *rested, UNUSED const struct error *refusal)
 {
+    struct mcp_call *call = context;
     struct error err;
-    if (choose_session(call, &err) < 0 || call->tool->start(call, &err) < 0)
+    error_set(&err, "the call was cancelled");
+    if (call->cancelled || !call->caller.answer || choose_session(call, &err) < 0 ||
+        call->tool->start(call, &err) < 0)
         finish(call, &err, NO_BYTES);
 }
 
@@ -191,11 +165,11 @@ static void make_room_and_start(struct mcp_call *call)
         is_unnamed(call) && !(name && registry_find(call->gateway, call->caller.token, name));
     struct gateway_session *surplus =
         is_new ? one_offs_surplus(call->one_offs, call->caller.token) : NULL;
-    if (surplus) {
+    struct error err;
+    if (surplus)
         one_offs_remove(call->one_offs, surplus);
-        session_stop(surplus);
-    }
-    start(call);
+    if (!surplus || session_rest(surplus, REST_ANYWAY, start, call, &err) < 0)
+        start(call, NULL, NULL);
 }
 
 static const json_t *declaration_of(const struct mcp_call *call, const struct tool *tool)

@@ -1,0 +1,2 @@
+# For uploads in gzip. libzip loads it in any case.
+LIBS += -lz
