@@ -7,3 +7,10 @@ STRESS = STRESS_SCALE=$(SCALE) KERNELHOST=$(BUILD)/kernelhost $(PYTHON) -m pytes
 
 soak neighbours growth: all
 	$(STRESS) tests/stress/test_$@.py
+
+# Many more of the programs that are cut by a save and a load, on both Pythons.
+SEEDS ?= 50
+.PHONY: exactness
+exactness: all setup-peers
+	SNAPSHOT_SEEDS=$(SEEDS) KERNELHOST=$(BUILD)/kernelhost $(PEERS)/bin/python -m pytest -q \
+		-k random_cells tests/system/snapshots tests/peers/test_snapshots_peers.py

@@ -1,15 +1,25 @@
 UNIT_TESTS = $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
 PYTEST = -m pytest -q -n $(JOBS) --dist loadscope $(PYTEST_FLAGS)
 
-.PHONY: test test-build test-unit test-system test-peers
+.PHONY: quick test test-sanitized test-build test-unit test-system test-peers
 
-# Everything that Debian's packages alone can test, plainly and then under ASan and UBSan.
+# One path through each part of the product, for the minute after a change.
+QUICK = session/test_protocol.py gateway/test_serve_files.py snapshots/test_guide.py
+
+quick:
+	@$(MAKE) -s -j$(JOBS) test-build
+	@$(MAKE) -s test-unit
+	KERNELHOST=$(BUILD)/kernelhost $(PYTHON) $(PYTEST) $(QUICK:%=tests/system/%)
+
+# Everything that Debian's packages alone can test.
 test:
 	@tools/setup build demo test
 	@$(MAKE) -s -j$(JOBS) test-build
 	@$(MAKE) -s test-unit test-system
-	@$(MAKE) -s -j$(JOBS) SANITIZE=1 BUILD=$(BUILD)/asan test-build
-	@$(MAKE) -s SANITIZE=1 BUILD=$(BUILD)/asan test-unit test-system
+
+# The same under ASan and UBSan.
+test-sanitized:
+	@$(MAKE) -s SANITIZE=1 BUILD=$(BUILD)/asan test
 
 test-build: all $(UNIT_TESTS)
 

@@ -15,7 +15,7 @@ HERE = Path(__file__).parent
 CHART = PROGRAM.with_name("bench.svg")
 AREAS = sorted(p.stem for p in HERE.glob("*.py") if "\ndef measure(" in p.read_text())
 GROUPS = {
-    "all": [*AREAS, "turns.debian"],
+    "all": [*AREAS, "turns.debian", "snapshots.conversations"],
     "headlines": ["turns", "prepared", "server", "grading"],
 }
 
