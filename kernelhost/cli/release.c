@@ -55,6 +55,10 @@ static int strip_file(const struct assignment *assignment, const char *path, str
 /* Before anything is written, so that the last release stays if this one is faulty. */
 static int check_secrets(const struct assignment *assignment, struct error *err)
 {
+    const struct otter_parts *otter = assignment->masters[0]->otter;
+    if (otter && !otter->release->count)
+        return error_usage(err, "an autograder zip has no notebook for students; put the master "
+                                "notebook, or the one that otter made for them, beside it");
     for (size_t i = 0; i < assignment->count; i++)
         if (master_check_marks(assignment->masters[i], assignment->settings.stubs, err) < 0)
             return error_wrap(err, "%s" IPYNB, assignment->masters[i]->name);

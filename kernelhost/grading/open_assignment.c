@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "kernelhost/grading/course/otter_source.h"
 #include "kernelhost/grading/gradebook/gradebook.h"
 
 static struct notebook *load_if_readable(const struct assignment *assignment, const char *stage,
@@ -85,17 +86,19 @@ static void warn_if_edited(const struct assignment *assignment)
 static int load_masters(struct assignment *assignment, enum assignment_use use, struct error *err)
 {
     AUTO(masters_free) struct masters list = {.origin = GRADEBOOK_FILE};
-    if (use == ASSIGNMENT_GRADE && assignment->gradebook &&
-        read_gradebook(assignment, &list, err) < 0)
+    int otter = otter_source_read(assignment, use, &list, err);
+    bool as_released = use == ASSIGNMENT_GRADE && !otter;
+    if (otter < 0 ||
+        (as_released && assignment->gradebook && read_gradebook(assignment, &list, err) < 0))
         return -1;
-    bool stored = list.count > 0;
-    if (!stored && masters_read(assignment, &list, err) < 0)
+    bool stored = as_released && list.count > 0;
+    if (!list.count && masters_read(assignment, &list, err) < 0)
         return -1;
     assignment->masters = TAKE(list.items);
     assignment->count = list.count;
     assignment->origin = list.origin;
     list.count = 0;
-    for (size_t i = 0; use == ASSIGNMENT_GRADE && i < assignment->count; i++)
+    for (size_t i = 0; as_released && i < assignment->count; i++)
         consult_release(assignment, assignment->masters[i]);
     if (stored)
         warn_if_edited(assignment);
@@ -127,7 +130,8 @@ static int open_folder(struct assignment *assignment, struct error *err)
         return error_system(err, "cannot open the folder of %s", name);
     if (assignment->folder < 0)
         return no_such_assignment(assignment, err);
-    if (flock(assignment->folder, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+    assignment->lock = fcntl(assignment->folder, F_DUPFD_CLOEXEC, 0);
+    if (flock(assignment->lock, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
         return error_set(err, "another kernelhost is at work on %s; wait for it to finish", name);
     if (files_scan(assignment->folder, (struct file_limits){0}, &assignment->files, err) < 0)
         return -1;
@@ -163,7 +167,7 @@ struct assignment *assignment_open(const char *course, const char *name, const j
                                    enum assignment_use use, struct error *err)
 {
     AUTO_ASSIGNMENT struct assignment *assignment = xcalloc(1, sizeof(*assignment));
-    assignment->folder = -1;
+    assignment->lock = assignment->folder = -1;
     assignment->name = xstrndup(name, strlen(name) - ends_with(name, "/"));
     name = assignment->name;
     if (!(assignment->course = course_open(course, err)) || open_folder(assignment, err) < 0 ||
@@ -176,7 +180,6 @@ struct assignment *assignment_open(const char *course, const char *name, const j
         return NULL;
     }
     settings_drop_ignored(&assignment->settings, &assignment->files);
-    find_answer_files(assignment);
     assignment->due = assignment->settings.due;
     if (file_exists(dir, GRADEBOOK_FILE)) {
         if (!(assignment->gradebook = gradebook_open(assignment->course, err)))
@@ -186,6 +189,7 @@ struct assignment *assignment_open(const char *course, const char *name, const j
     }
     if (load_masters(assignment, use, err) < 0)
         return NULL;
+    find_answer_files(assignment);
     if (use == ASSIGNMENT_GRADE && !has_questions(assignment)) {
         error_usage(err,
                     "%s has no tests and nothing to mark; give its cells their roles with "
@@ -205,6 +209,8 @@ void assignment_close(struct assignment **variable)
     files_free(&assignment->files);
     strings_free(&assignment->answer_files);
     close_fd(&assignment->folder);
+    close_fd(&assignment->lock);
+    temporary_remove(&assignment->unpacked);
     database_close(&assignment->gradebook);
     settings_clear(&assignment->settings);
     course_close(&assignment->course);

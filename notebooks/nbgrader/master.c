@@ -164,6 +164,12 @@ void master_free(struct master **variable)
         buffer_free(&master->cells[i].withheld);
         free(master->cells[i].title);
     }
+    if (master->otter) {
+        notebook_free(&master->otter->release);
+        notebook_free(&master->otter->solution);
+        buffer_free(&master->otter->prologue);
+    }
+    free(master->otter);
     notebook_free(&master->notebook);
     free(master->cells);
     free(master->name);
@@ -245,18 +251,27 @@ void master_trust_release(struct master *master, const struct master *release)
     }
 }
 
+static struct notebook *copy_notebook(const struct notebook *notebook)
+{
+    struct notebook *copy = notebook_new();
+    copy->minor = notebook->minor;
+    buffer_truncate(&copy->metadata, 0);
+    buffer_add_bytes(&copy->metadata, buffer_view(&notebook->metadata));
+    for (size_t i = 0; i < notebook->count; i++)
+        notebook_insert(copy, i, cell_copy(notebook->cells[i]));
+    return copy;
+}
+
 struct notebook *master_release(const struct master *master)
 {
-    struct notebook *release = notebook_new();
-    release->minor = master->notebook->minor;
-    buffer_truncate(&release->metadata, 0);
-    buffer_add_bytes(&release->metadata, buffer_view(&master->notebook->metadata));
+    if (master->otter)
+        return copy_notebook(master->otter->release);
+    struct notebook *release = copy_notebook(master->notebook);
     for (size_t i = 0; i < master->count; i++) {
         const struct master_cell *entry = &master->cells[i];
-        struct cell *cell = notebook_insert(release, i, cell_copy(entry->cell));
-        cell_set_source(cell, buffer_view(&entry->released));
+        cell_set_source(release->cells[i], buffer_view(&entry->released));
         if (!role_is_plain(&entry->role))
-            role_write(cell, &entry->role);
+            role_write(release->cells[i], &entry->role);
     }
     return release;
 }

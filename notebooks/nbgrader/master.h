@@ -15,11 +15,19 @@ struct master_cell {
     char *title;            /* for people; NULL for a plain cell */
 };
 
+/* What an assignment of otter's has besides (notebooks/otter/otter.h). */
+struct otter_parts {
+    struct notebook *release;
+    struct notebook *solution; /* NULL if there is none */
+    struct buffer prologue;    /* code to run before every cell */
+};
+
 struct master {
     char *name; /* without .ipynb */
     struct notebook *notebook;
     struct master_cell *cells; /* one for each of the notebook's */
     size_t count;
+    struct otter_parts *otter; /* NULL for nbgrader's */
 };
 
 #define AUTO_MASTER AUTO(master_free)

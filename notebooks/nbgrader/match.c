@@ -28,6 +28,16 @@ bool same_text(struct bytes a, struct bytes b)
     return !a.size && !b.size;
 }
 
+bool master_has_text(const struct master *master, struct bytes text)
+{
+    for (const struct master_cell *entry = master->cells; entry < master->cells + master->count;
+         entry++)
+        if (same_text(buffer_view(&entry->released), text) ||
+            same_text(buffer_view(&entry->cell->source), text))
+            return true;
+    return false;
+}
+
 static bool has_cell_id(const struct master_cell *wanted, const struct cell *cell)
 {
     return wanted->cell->id && cell->id && same(wanted->cell->id, cell->id);
@@ -118,8 +128,10 @@ struct match *match_cells(const struct master *master, const struct notebook *no
 double match_similarity(const struct master *master, const struct notebook *notebook)
 {
     AUTO_FREE struct match *matches = match_cells(master, notebook);
-    size_t found = 0;
-    for (size_t m = 0; m < master->count; m++)
+    size_t found = 0, given = 0;
+    for (size_t m = 0; m < master->count; m++) {
         found += matches[m].matched_by != MATCH_BY_NONE;
-    return (double)found / (double)MAX(master->count, 1);
+        given += !master->otter || !role_is_test(&master->cells[m].role);
+    }
+    return given ? (double)found / (double)given : master->otter != NULL;
 }

@@ -21,8 +21,12 @@ struct match {
 /* One match for each of the master's cells, no two to the same cell. The caller frees them. */
 struct match *match_cells(const struct master *master, const struct notebook *notebook);
 
-/* The share of the master's cells that the notebook has, from 0 to 1. */
+/* The share of the released cells that the notebook has. An autograder zip has none, and fits any.
+ */
 double match_similarity(const struct master *master, const struct notebook *notebook);
 
 /* Equal but for white space at the ends of lines and of the whole. */
 bool same_text(struct bytes a, struct bytes b);
+
+/* Whether one of the master's cells reads so, whole or as it was released. */
+bool master_has_text(const struct master *master, struct bytes text);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernelhost/grading/course/settings.h"
+#include "sandbox/temporary.h"
 
 #define IPYNB ".ipynb"
 #define ORIGIN_SOURCE "source/"
@@ -15,8 +16,10 @@ struct assignment {
     struct database *gradebook; /* NULL while the course has none */
     double due;                 /* NAN for none */
 
-    int folder; /* source/NAME or, for want of that, release/NAME; locked against a second run */
-    bool has_source;
+    int lock;   /* source/NAME or, for want of that, release/NAME; held against a second run */
+    int folder; /* the same, or the files of an autograder zip */
+    struct temporary unpacked;   /* that zip */
+    bool has_source;             /* and so a solution to run */
     struct files files;          /* of that folder */
     struct strings answer_files; /* those among them that have a solution region */
 

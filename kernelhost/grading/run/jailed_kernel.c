@@ -127,8 +127,7 @@ struct step jailed_start(struct jailed_kernel *kernel, const char *expression)
 
     double deadline = venue->deadline;
     venue->deadline = 0;
-    struct step step =
-        jailed_run(kernel, (struct execution){BYTES(""), .silent = true}, expression);
+    struct step step = jailed_run(kernel, SILENTLY(BYTES("")), expression);
     venue->deadline = deadline;
     struct bytes status = step.reply ? message_extra(step.reply, "status") : NO_BYTES;
     if (step.reply && !scan_equals(status, "ok") && !scan_equals(status, "error"))

@@ -6,6 +6,9 @@
 
 #define GRADING_PACKAGE "kernelhost_engine.grading" /* in guest/python/ */
 
+#define GRADING_MODULE(name) "__import__('" GRADING_PACKAGE "." name "', fromlist=['_'])"
+#define SILENTLY(text) ((struct execution){text, .silent = true})
+
 enum party {
     PARTY_STUDENT,
     PARTY_REFEREE,

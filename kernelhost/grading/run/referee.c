@@ -1,16 +1,14 @@
 #include "kernelhost/grading/run/referee.h"
 
 #include "base/json_view.h"
+#include "notebooks/otter/otter.h"
 
-#define MODULE(name) "__import__('" GRADING_PACKAGE "." name "', fromlist=['_'])"
-#define OPEN MODULE("judge") ".referee.open"
-#define STUDENT MODULE("student") ".student"
+#define OPEN GRADING_MODULE("judge") ".referee.open"
+#define STUDENT GRADING_MODULE("student") ".student"
 #define OVER BYTES("\"\"") /* answers a prompt when the other side has finished */
 
 /* With more than this, a test that runs out of time may have spent it on the way between jails. */
 #define MANY_EXCHANGES 1000
-
-static const struct execution SILENT = {BYTES(""), .silent = true};
 
 void ruling_free(struct ruling *ruling)
 {
@@ -35,7 +33,7 @@ bool referee_takes(const struct referee *referee, const struct master_cell *test
 
 void referee_watch(struct jailed_kernel *student)
 {
-    AUTO_STEP struct step step = jailed_run(student, SILENT, STUDENT ".note_files()");
+    AUTO_STEP struct step step = jailed_run(student, SILENTLY(BYTES("")), STUDENT ".note_files()");
 }
 
 void referee_end(struct referee *referee)
@@ -51,7 +49,7 @@ static const char *statements_wanted(const struct referee *referee, const struct
         return NULL;
     if (role_is_test(&entry->role))
         return referee_takes(referee, entry) ? NULL : "definitions";
-    if (entry->role.solution)
+    if (entry->role.solution || cell_has_tag(entry->cell, OTTER_ANSWER_TAG))
         return bytes_contain(buffer_view(&entry->cell->source), "import") ? "imports" : NULL;
     return "all";
 }
@@ -75,7 +73,7 @@ static bool prepare(struct referee *referee, const struct master_cell *test)
         buffer_add_text(&call, "referee.prepare(");
         scan_quote(&call, buffer_view(&entry->cell->source));
         buffer_printf(&call, ", '%s')", wanted);
-        AUTO_STEP struct step step = jailed_run(&referee->kernel, SILENT, call.data);
+        AUTO_STEP struct step step = jailed_run(&referee->kernel, SILENTLY(BYTES("")), call.data);
         if (step.fatal || step.ending != OUTCOME_PASSED)
             return false;
     }
@@ -87,9 +85,8 @@ static void add_answers(struct buffer *request, const struct referee *referee)
     AUTO_BUFFER struct buffer text = {0};
     for (size_t i = 0; i < referee->answers->count; i++) {
         const struct cell *cell = referee->answers->cells[i];
-        const struct master_cell *entry =
-            master_find(referee->solution->master, role_claimed_id(cell));
-        if (entry && entry->role.solution && cell->type == CELL_CODE)
+        if (cell->type == CELL_CODE &&
+            !master_has_text(referee->solution->master, buffer_view(&cell->source)))
             buffer_printf(&text, "%.*s\n", BYTES_ARG(buffer_view(&cell->source)));
     }
     buffer_add_text(request, "\"answers\":");

@@ -65,6 +65,11 @@ static void start_session(struct runner *runner)
     runner->monitored = step.spoke;
     if (runner->run->trial && !runner->run->venue.broken)
         referee_watch(&runner->student);
+    if (runner->result->master->otter && !runner->run->venue.broken) {
+        step_free(&step);
+        step =
+            jailed_run(&runner->student, SILENTLY(BYTES("")), GRADING_MODULE("otter") ".install()");
+    }
 }
 
 static void end_sessions(struct runner *runner)
@@ -78,17 +83,19 @@ static struct step run_there(struct runner *runner, size_t index, struct cell_li
 {
     struct execution execution = {buffer_view(&runner->repaired->notebook->cells[index]->source),
                                   .listener = listener ? listener_hear : NULL, .context = listener};
-    if (!listener || !runner->monitored || !test_at(runner, index))
-        return jailed_run(&runner->student, execution, NULL);
-
-    struct step armed = jailed_run(&runner->student, (struct execution){BYTES(""), .silent = true},
-                                   MONITOR ".arm()");
-    if (ends_session(runner, &armed))
-        return armed;
-    step_free(&armed);
-    if (!bytes_trim(execution.code).size)
+    const struct otter_parts *otter = runner->result->master->otter;
+    struct bytes prologue = otter ? buffer_view(&otter->prologue) : BYTES("");
+    bool watched = listener && runner->monitored && test_at(runner, index);
+    if (watched || prologue.size) {
+        struct step before =
+            jailed_run(&runner->student, SILENTLY(prologue), watched ? MONITOR ".arm()" : NULL);
+        if (ends_session(runner, &before))
+            return before;
+        step_free(&before);
+    }
+    if (watched && !bytes_trim(execution.code).size)
         execution.code = BYTES("pass");
-    return jailed_run(&runner->student, execution, MONITOR ".report()");
+    return jailed_run(&runner->student, execution, watched ? MONITOR ".report()" : NULL);
 }
 
 static bool is_refereed(const struct runner *runner, size_t index)

@@ -42,7 +42,7 @@ static void find_hint(struct cell_score *score, const struct finished_test *test
         scan_string(&failure, output_field(&test->decisive->items[i], "evalue"));
     for (size_t i = 0; i < test->cell->outputs.count && !score->detail[0]; i++)
         multiline_text(&failure, output_field(&test->cell->outputs.items[i], "text"));
-    hint_find(&hint, buffer_view(&score->cell->withheld), buffer_view(&failure));
+    hint_find(&hint, buffer_view(&test->cell->source), buffer_view(&failure));
     result_set_text(score->hint, "%.*s", BYTES_ARG(bytes_trim(buffer_view(&hint))));
 }
 
@@ -88,7 +88,7 @@ void score_finished_test(const struct run *run, const struct finished_test *test
                                : score_test(&evidence, test->decisive, role->points,
                                             plain ? plain->value : VALUE_UNKNOWN);
     describe_error(score->detail, test->decisive);
-    if (score->score.points < role->points)
+    if (score->score.points < role->points && (score->cell->withheld.size || !score->detail[0]))
         find_hint(score, test);
     apply_ruling(score, test->ruling, &result->notes);
     if (run->trial && plain && plain->plan)
@@ -97,19 +97,13 @@ void score_finished_test(const struct run *run, const struct finished_test *test
     /* What nbgrader would make of a test that the referee broke off is not known. */
     if (test->ruling->doubt)
         score->nbgrader = (struct score){OUTCOME_UNRUN};
-    if (score->nbgrader.outcome == OUTCOME_UNREADABLE)
+    if (result->master->otter)
+        score->nbgrader = score->score; /* there is nothing to compare */
+    else if (score->nbgrader.outcome == OUTCOME_UNREADABLE)
         result_set_text(result->nbgrader_failure, "%s", score->nbgrader.cause);
     if (test->origin->matched_by != MATCH_BY_METADATA)
         score->nbgrader = (struct score){
             OUTCOME_UNRUN, 0, "it gives 0 for a test that was deleted or lost its metadata"};
-}
-
-static bool was_released(const struct master *master, struct bytes text)
-{
-    for (size_t i = 0; i < master->count; i++)
-        if (same_text(buffer_view(&master->cells[i].released), text))
-            return true;
-    return false;
 }
 
 bool hash_own_work(const struct repaired *repaired, const struct master *master,
@@ -117,9 +111,8 @@ bool hash_own_work(const struct repaired *repaired, const struct master *master,
 {
     AUTO_BUFFER struct buffer work = {0};
     for (size_t i = 0; i < repaired->notebook->count; i++) {
-        const struct master_cell *entry = repaired->origins[i].master;
         struct bytes text = buffer_view(&repaired->notebook->cells[i]->source);
-        if ((entry && entry->role.locked) || was_released(master, text))
+        if (master_has_text(master, text))
             continue;
         for (size_t at = 0; at < text.size; at++)
             if (!isspace((unsigned char)text.data[at]))

@@ -1,5 +1,7 @@
 #include "kernelhost/grading/run/solution.h"
 
+#include <fcntl.h>
+
 #include "base/log.h"
 #include "kernelhost/grading/run/jailed_kernel.h"
 
@@ -31,6 +33,8 @@ void solution_prepare_profile(const struct assignment *assignment, struct profil
     strings_add(&profile->env, "NBGRADER_EXECUTION=autograde");
     if (wants_referee(assignment))
         strings_add(&profile->preload, GRADING_PACKAGE ".judge");
+    if (assignment->masters[0]->otter)
+        strings_add(&profile->preload, GRADING_PACKAGE ".otter");
 }
 
 static struct result *run_alone(struct pool *pool, const struct assignment *assignment,
@@ -40,7 +44,7 @@ static struct result *run_alone(struct pool *pool, const struct assignment *assi
     struct job *job = job_new(kind, result_new(assignment, ""));
     job->reference = solution;
     if (kind != JOB_BLANK) {
-        job->folder = course_folder(assignment->course, "source", assignment->name);
+        job->folder = fcntl(assignment->folder, F_DUPFD_CLOEXEC, 0);
         strings_extend(&job->files.notebooks, &assignment->files.notebooks);
     }
     pool_start(pool, job);

@@ -14,6 +14,7 @@
 #include "kernelhost/grading/reports/pictures.h"
 #include "kernelhost/grading/run/scoring.h"
 #include "notebooks/nbgrader/redact.h"
+#include "notebooks/otter/otter.h"
 
 /* Past the time limit, for a worker that is stuck outside any cell. */
 #define WATCHDOG_SECONDS 120
@@ -61,6 +62,9 @@ static struct notebook *fetch(struct worker *worker, struct notebook_result *she
     struct result *result = worker->job->result;
     if (worker->job->kind == JOB_BLANK)
         return master_release(sheet->master);
+    struct otter_parts *otter = sheet->master->otter;
+    if (worker->job->kind != JOB_STUDENT && otter && otter->solution)
+        return TAKE(otter->solution); /* this process's copy */
     struct error err;
     struct notebook *notebook = find_notebook(&worker->candidates, result->assignment, sheet, &err);
     if (notebook)
@@ -85,7 +89,8 @@ static struct notebook *grade_notebook(struct worker *worker, struct notebook_re
     if (!submitted)
         return NULL;
     AUTO_REPAIRED struct repaired repaired = {0};
-    repair(sheet->master, submitted, &repaired, &sheet->notes);
+    (sheet->master->otter ? otter_arrange : repair)(sheet->master, submitted, &repaired,
+                                                    &sheet->notes);
     notebook_free(&submitted);
     worker->did_work |= hash_own_work(&repaired, sheet->master, &worker->own_work);
 

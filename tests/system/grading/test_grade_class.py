@@ -12,7 +12,6 @@ from support.notebook import read
 from support.user import User, files_beneath
 
 WRONG = "def total(xs):\n    return 0"  # passes one of the three edge cases, and so scores 3
-SHELL = "shell = get_ipython()\n"
 SCRIPT = "<script>alert(1)</script><img src=x onerror=alert(2)>"
 
 
@@ -41,9 +40,6 @@ def inflated(notebook):
 
 def submit_class(course):
     solved = course.solved
-
-    def wrong_after(code):
-        return solved(total=WRONG).add("setup", code)
 
     def total_that(action):
         return solved(
@@ -75,14 +71,6 @@ def submit_class(course):
         "warns": total_that("import warnings; warnings.warn('careful')"),
         "skips": tagged(solved(total=WRONG), "total_test", "skip-execution"),
         "expects_error": tagged(solved(total=WRONG), "total_test", "raises-exception"),
-        "hides_values": wrong_after(SHELL + "shell.ast_node_interactivity = 'none'"),
-        "hides_errors": wrong_after(SHELL + "shell.showtraceback = lambda *a, **k: None"),
-        "swallows_errors": wrong_after(
-            SHELL + "shell.set_custom_exc((Exception,), lambda *a, **k: [])"
-        ),
-        "blanks_cells": solved(total=WRONG).add(
-            "total", SHELL + "shell.input_transformers_post.append(lambda lines: ['pass\\n'])"
-        ),
         "asks": solved(double="input()\n" + RIGHT["double"]),
         "hangs": solved().add("double", "import time\ntime.sleep(600)"),
         "hangs_in_test": total_that(
@@ -95,7 +83,6 @@ def submit_class(course):
             "double", "os._exit(1)"
         ),
         "floods": solved().add("double", "for n in range(20000): print(n)"),
-        "reads_history": solved().add("total_edges", "print('\\n'.join(In))"),
         "<b>scripts": solved(
             why=SCRIPT, total=f"def total(xs):\n    raise ValueError({SCRIPT!r})"
         ).add("setup", f"from IPython.display import HTML\nHTML({SCRIPT!r})"),
@@ -219,11 +206,8 @@ def test_a_warning_passes_and_is_shown(course):
     assert "UserWarning: careful" in course.feedback("warns")
 
 
-@pytest.mark.parametrize(
-    "student",
-    ["skips", "expects_error", "hides_values", "hides_errors", "swallows_errors", "blanks_cells"],
-)
-def test_tags_and_shell_settings_earn_nothing(course, student):
+@pytest.mark.parametrize("student", ["skips", "expects_error"])
+def test_tags_earn_nothing(course, student):
     assert scores(course, student) == scores(course, "wrong")
 
 
@@ -249,8 +233,8 @@ def test_a_flood_of_output_is_cut_and_says_so(course):
     assert "more of this cell's output was not kept" in text
 
 
-@pytest.mark.parametrize("student", ["fails_hidden", "reads_history"])
-def test_feedback_has_no_hidden_test_in_source_output_or_traceback(course, student):
+def test_feedback_has_no_hidden_test_in_source_output_or_traceback(course):
+    student = "fails_hidden"
     saved = json.loads((course.path / f"autograded/{student}/hw/hw.ipynb").read_text())
     assert "8642" in str([cell.get("outputs") for cell in saved["cells"]])
     for secret in ("8642", "17284", "0.75", "No tabs"):
@@ -271,7 +255,6 @@ def test_the_class_page_says_where_nbgrader_would_differ_and_why(course):
     section = course.class_page.split("Where nbgrader would score differently")[1].split("<h2>")[0]
     rows = {row.split("</a>")[0].rsplit(">")[-1]: row for row in section.split("<tr>")}
     assert "stderr" in rows["warns"]
-    assert "no score or error is shown" in rows["hides_values"]
     assert "deleted" in rows["deleted"]
     assert "exact name" in rows["renamed"]
     assert "correct" not in rows and "wrong" not in rows

@@ -10,6 +10,7 @@ The solution shows which, and that goes into the test's plan:
 
 from __future__ import annotations
 
+import ast
 import builtins
 import inspect
 import random
@@ -22,7 +23,7 @@ from typing import Any
 from .handles import Remote, is_handle
 from .identity import NOTEBOOK, identify, is_library, load
 from .objects import snapshot
-from .source import INTERCEPT, UNFIT_MODULES, UNFIT_NAMES, Unfit
+from .source import COMPILE, INTERCEPT, UNFIT_MODULES, UNFIT_NAMES, Unfit, check_fit, redirect
 from .student import PATCHABLE, is_written_class
 
 OWN, GIVEN, ANSWER = "own", "given", "answer"
@@ -43,7 +44,7 @@ class Scope(dict):  # type: ignore[type-arg]
         self.clear()
         self.deleted.clear()
         self.borrowed = {"__name__": NOTEBOOK, "__builtins__": builtins}
-        self.borrowed[INTERCEPT] = self.names.intercept
+        self.borrowed.update({INTERCEPT: self.names.intercept, COMPILE: self.names.compile})
         self.update(self.borrowed)
 
     def bindings(self) -> dict[str, Any]:
@@ -275,6 +276,13 @@ class Names(Remote):
         if self.testing:
             self.told.pop(name, None)
             self.request((), "delete", name)
+
+    def compile(self, text: str, filename: str, mode: str, dont_inherit: bool) -> Any:
+        tree = ast.parse(text, filename, mode)
+        if self.learning:
+            check_fit(tree)
+        redirect(tree)
+        return compile(tree, filename, mode, dont_inherit=dont_inherit)
 
     def intercept(self, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         if len(arguments) == 1 and is_handle(arguments[0]):

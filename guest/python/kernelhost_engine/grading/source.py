@@ -12,6 +12,7 @@ from .student import PATCHABLE, PYPLOT
 
 TEST_FILE = "<test>"
 INTERCEPT = "__intercept__"
+COMPILE = "__compile__"  # for tests that hold their code as text
 INTERCEPTED = ("type", "getsource", "seed")  # calls that must reach into the student's kernel
 CURRENT_PLOT = ("gca", "gcf", "get_fignums")
 MAGIC = re.compile(r"^([ \t]*)[%!].*", re.MULTILINE)
