@@ -2,12 +2,13 @@
  * The state directory. All of it belongs to privilege_account(), and it is reached by descriptor,
  * since that account may not be able to follow its path.
  *
- *     version      STATE_VERSION; the server holds a lock on it
- *     token        the first token, if the server had to make one
- *     tokens/      kernelhost/state/token.h
- *     sessions/    kernelhost/privileged/launcher.h, and session_record.h
+ *     version        STATE_VERSION; the server holds a lock on it
+ *     token          the first token, if the server had to make one
+ *     tokens/        kernelhost/state/token.h
+ *     sessions/      kernelhost/session/folder.h, and session_record.h
+ *     environments/  kernelhost/receipts/environment_log.h
  *     audit.log
- *     temporary    only in a directory that ends with its server
+ *     temporary      only in a directory that ends with its server
  */
 #pragma once
 

@@ -142,6 +142,8 @@ def test_what_a_session_makes_the_host_store_is_shown_and_bounded(me):
         held = sum(each.lstat().st_blocks for each in (server.state / "sessions").rglob("*")) * 512
         report("stored", rounds=rounds, mib=held / MIB, journal_mib=usage["stored"] / MIB)
         assert held <= usage["disk"] + usage["stored"] + MIB
+        assert usage["disk"] <= 16 * MIB + 64 * MIB  # the quota, and the one cell that passed it
+        assert usage["stored"] <= 64 * MIB + 9 * MIB  # the journal's bound, and one record
 
 
 def test_a_large_dataset_costs_nothing_until_it_is_read(me):

@@ -99,7 +99,8 @@ void exchange_cut(struct exchange *exchange)
 {
     if (exchange->cut || !exchange->connection)
         return;
-    exchange->cut = exchange->abandoned = true;
+    exchange->cut = true;
+    exchange->abandoned = true;
     if (exchange->upgrade) {
         tell_gone(exchange); /* first, so that it can say goodbye */
     } else {

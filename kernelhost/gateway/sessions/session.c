@@ -53,7 +53,6 @@ void session_release(struct gateway_session **variable)
     if (!session || --session->references)
         return;
     record_free(&session->record);
-    free(session->failure);
     free(session);
 }
 
@@ -97,14 +96,6 @@ void session_watch(struct gateway_session *session, session_watcher *changed, vo
     session->changed_context = context;
 }
 
-static void note_failure(struct gateway_session *session, struct bytes reason)
-{
-    free(session->failure);
-    session->failure = scan_dup(reason);
-    if (session->changed)
-        session->changed(session, session->changed_context);
-}
-
 static bool tells_of_cells(const struct message *message)
 {
     return scan_number(message_field(message, "running"), 0) > 0;
@@ -116,11 +107,12 @@ void session_take_description(struct gateway_session *session, const struct mess
     free(session->description);
     session->description = bytes_dup(reply->parts[PART_CONTENT]);
     usage_report(session, message_field(reply, "usage"));
-    if (!session->tenant && !session->failure && scan_equals(state, "dead"))
-        note_failure(session, BYTES("\"the log has the reason\""));
     session->ready = !scan_equals(state, "starting") && !scan_equals(state, "dead");
     session->running = tells_of_cells(reply);
     update_state(session);
+    session->failed = !session->tenant && scan_equals(state, "dead");
+    if (session->failed && session->changed)
+        session->changed(session, session->changed_context);
 }
 
 static void audit(const struct gateway_session *session, const char *event, json_t *details)
@@ -163,8 +155,6 @@ static void take_notice(struct gateway_session *session, const struct message *n
         session->ready = true;
     } else if (message_is(notice, "kernel_ended")) {
         usage_report(session, message_field(notice, "usage"));
-        if (!session->tenant && !session->ready)
-            note_failure(session, message_field(notice, "reason"));
         session->ready = false;
         audit(session, "kernel_ended", tree_parse(content, &err));
     } else if (message_is(notice, "egress") &&

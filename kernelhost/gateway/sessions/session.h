@@ -63,7 +63,7 @@ struct gateway_session {
     bool charged, ready;
     bool running;      /* a cell */
     char *description; /* the supervisor's last describe_reply, or NULL */
-    char *failure;     /* why its kernel did not start, or NULL */
+    bool failed;       /* to start, while in stock */
     session_watcher *changed;
     void *changed_context;
     struct rate_limit egress;

@@ -104,7 +104,7 @@ static void note_failure(struct profile_pool *entry, const char *reason)
 static void on_changed(struct gateway_session *session, void *argument)
 {
     struct profile_pool *entry = argument;
-    note_failure(entry, session->failure);
+    note_failure(entry, session->failed ? "the log has the reason" : NULL);
     if (session->state != SESSION_IDLE)
         session_erase(take_out(entry, session), NULL, NULL);
     else if (entry->count < entry->target)
@@ -218,6 +218,10 @@ size_t warm_pool_ready(const struct warm_pool *stock)
 const char *warm_pool_failure(struct warm_pool *stock)
 {
     struct profile_pool *entry = &stock->entries[0];
+    struct gateway_session *session;
+    TAILQ_FOREACH (session, &entry->sessions, stocked)
+        if (session->state == SESSION_STARTING && !session->calls.count)
+            session_describe(session, NULL, NULL); /* one that fails says so only when asked */
     if (entry->failure)
         refill_in(entry, RETRY_DELAY);
     return entry->failure;
