@@ -22,6 +22,6 @@ struct jail_test {
 /* Builds one jail and runs a program in it to the end. */
 int jail_test_build_jail(struct sandbox *sandbox, struct error *err);
 
-/* Fills in a zeroed trial, running each probe without a jail and then in one. */
+/* Fills in a zeroed test, running each probe without a jail and then in one. */
 int jail_test_run_probes(struct sandbox *sandbox, struct jail_test *test, struct error *err);
 void jail_test_free(struct jail_test *test);

@@ -1,7 +1,8 @@
 /* Where a user's things are kept, and which folders must not become a workspace by accident. */
 #pragma once
 
-#include "kernelhost/profile/workspace.h"
+#include "base/error.h"
+#include "kernelhost/profile/profile.h"
 
 /* Each returns an absolute path that need not exist, and that the caller frees. */
 char *place_home(void);

@@ -77,6 +77,9 @@ def test_duckdb_spills_where_it_would_be_killed_and_others_see_the_quota(user):
     others = "polars.thread_pool_size(), joblib.cpu_count(), psutil.cpu_count()"
     assert kernel.run(f"import joblib, polars, psutil; {threads}, {others}").value == "(1, 1, 1, 1)"
 
+    greedy = f"duckdb.sql(\"set memory_limit = '8GB'\"); duckdb.sql('{distinct}').fetchone()"
+    assert "memory limit of 512 MiB" in kernel.run(greedy).error["evalue"]
+
 
 def test_r_counts_the_sessions_processors(me):
     if os.cpu_count() < 2:

@@ -3,6 +3,7 @@
 #include <strings.h>
 #include <sys/stat.h>
 
+#include "base/encoding.h"
 #include "base/file.h"
 #include "kernelhost/profile/policy_files.h"
 #include "kernelhost/profile/user_folders.h"
@@ -98,7 +99,8 @@ static void add_git_identity(const struct planner *planner)
         AUTO_FREE char *real = find_setting(planner, path);
         AUTO_BUFFER struct buffer text = {0};
         struct error ignored;
-        if (!real || file_read(AT_FDCWD, real, MAX_GIT_CONFIG, &text, &ignored) < 0)
+        if (!real || file_read(AT_FDCWD, real, MAX_GIT_CONFIG, &text, &ignored) < 0 ||
+            encoding_to_utf8(&text, NULL, &ignored) < 0)
             continue;
         bool in_user = false;
         for (struct bytes rest = buffer_view(&text), line, part; bytes_split(&rest, '\n', &line);) {

@@ -169,7 +169,9 @@ c.InteractiveShell.ast_node_interactivity = 'all'
 c.InteractiveShellApp.exec_lines = ['import os, time']"""
     me.write(profile / "ipython_config.py", configuration)
     me.write(me.mkdir(me.home / ".config/matplotlib") / "matplotlibrc", "lines.linewidth: 7")
-    me.write(me.home / ".gitconfig", '[User]\r\n\tname = "Ana B"\r\n[github]\n\tname = canary\n')
+    me.write(
+        me.home / ".gitconfig", '\ufeff[User]\r\n\tname = "Ana B"\r\n[github]\n\tname = canary\n'
+    )
     (profile / "startup/20.py").symlink_to(me.work / "planted.py")
     (me.work / "planted.py").symlink_to(me.write(me.home / "key", "canary = 1"))
 
