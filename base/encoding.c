@@ -9,6 +9,9 @@
 #define ICU_LIBRARY "libicui18n.so." U_ICU_VERSION_SHORT
 #define ICU(function) LIBRARY_CALL(ICU_LIBRARY, function)
 
+/* What ICU gives UTF-16 for any bytes at all. A file that starts with an image gets no more. */
+#define NO_EVIDENCE 10
+
 #define MARK "\xEF\xBB\xBF"
 #define MAX_GROWTH 3 /* bytes of UTF-8 for one of any other encoding */
 #define MAX_SIZE (INT32_MAX / MAX_GROWTH)
@@ -23,7 +26,8 @@ static const char *detect(struct bytes raw, UErrorCode *status)
     UCharsetDetector *detector = ICU(ucsdet_open)(status);
     ICU(ucsdet_setText)(detector, raw.data, (int32_t)raw.size, status);
     const UCharsetMatch *match = ICU(ucsdet_detect)(detector, status);
-    const char *name = match ? ICU(ucsdet_getName)(match, status) : "UTF-8";
+    bool told = match && ICU(ucsdet_getConfidence)(match, status) > NO_EVIDENCE;
+    const char *name = told ? ICU(ucsdet_getName)(match, status) : "ISO-8859-1";
     ICU(ucsdet_close)(detector);
 
     /* As on the web, the first name stands for the second, which adds quotes and the euro. */

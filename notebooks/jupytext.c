@@ -47,9 +47,14 @@ bool jupytext_knows(const char *path)
 
 static bool next_line(struct reader *r, struct bytes *line)
 {
-    if (!bytes_split(&r->rest, '\n', line))
+    if (!r->rest.size)
         return false;
-    line->size -= line->size && line->data[line->size - 1] == '\r';
+    *line = (struct bytes){r->rest.data, 0};
+    while (line->size < r->rest.size && line->data[line->size] != '\n' &&
+           line->data[line->size] != '\r')
+        line->size++;
+    r->rest = bytes_after(r->rest, line->size);
+    r->rest = bytes_after(r->rest, bytes_start_with(r->rest, "\r\n") ? 2 : 1);
     r->line_number++;
     return true;
 }

@@ -180,8 +180,6 @@ static int read_document(struct notebook *notebook, struct bytes json, struct er
 
 static int check_syntax(struct bytes text, struct error *err)
 {
-    if (bytes_trim(text).size == 0)
-        return error_usage(err, "it is empty");
     if (scan_check(text, err) == 0)
         return 0;
     if (bytes_start_with(text, "version https://git-lfs"))
@@ -194,6 +192,8 @@ static int check_syntax(struct bytes text, struct error *err)
 static int read_text(struct notebook *notebook, const char *path, struct bytes text,
                      struct error *err)
 {
+    if (bytes_trim(text).size == 0)
+        return error_usage(err, "it is empty");
     if (jupytext_knows(path) && !scan_is_object(text))
         return jupytext_read(notebook, path, text, err);
     return check_syntax(text, err) < 0 ? -1 : read_document(notebook, text, err);

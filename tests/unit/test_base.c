@@ -2,6 +2,8 @@
 
 #include "tests/unit/unit.h"
 
+#include "base/base64.h"
+#include "base/digest.h"
 #include "base/encoding.h"
 #include "base/json_view.h"
 #include "base/text.h"
@@ -96,6 +98,20 @@ TEST(a_file_gives_the_same_text_however_it_was_saved)
     }
 }
 
+TEST(a_windows_file_that_starts_with_no_words_is_still_read)
+{
+    AUTO_BUFFER struct buffer file = {0};
+    for (unsigned char sum[DIGEST_SIZE] = {0}; file.size < 12 * KIB;) {
+        digest_raw(buffer_view(&file), sum);
+        base64_encode(&file, (struct bytes){(const char *)sum, 30});
+    }
+    buffer_add_text(&file, "\x93"
+                           "caf\xE9");
+    struct error err;
+    assert_int_equal(encoding_to_utf8(&file, NULL, &err), 0);
+    assert_true(ends_with(file.data, "“café"));
+}
+
 TEST(sizes_and_durations_read_as_people_type_them)
 {
     struct error err;
@@ -124,6 +140,7 @@ int main(void)
         cmocka_unit_test(text_survives_quoting),
         cmocka_unit_test(text_is_cut_between_characters_and_loses_its_colours),
         cmocka_unit_test(a_file_gives_the_same_text_however_it_was_saved),
+        cmocka_unit_test(a_windows_file_that_starts_with_no_words_is_still_read),
         cmocka_unit_test(sizes_and_durations_read_as_people_type_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

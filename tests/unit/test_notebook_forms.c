@@ -46,6 +46,7 @@ TEST(a_notebook_kept_as_text_has_the_cells_that_jupytext_finds)
         {"a.md", "---\njupyter:\n  kernelspec: {name: ir, language: R}\n---\n```R\nx\n```\n",
          "code: x|"},
         {"a.py", "# ---\n# kernelspec: {name: a}\n# ---\n# cd data\n", "code: cd data|"},
+        {"a.py", "# %%\ra\r\r# %%\rb\r", "code: a|code: b|"},
         {"a.py", "# cd to the data\n", "code: # cd to the data|"},
         {"a.md", "\n```python\nx\n", "the cell at line 2 has no closing fence"},
         {"a.py", "# %% tags=parameters\n",
