@@ -175,7 +175,7 @@ int receipt_write(const struct signing_key *signing_key, const struct receipt_su
                   struct buffer *out, struct error *err)
 {
     AUTO_JSON json_t *receipt = receipt_new(subject);
-    AUTO_JSON json_t *history = steps_read(subject->journal, subject->abandoned, err);
+    AUTO_JSON json_t *history = steps_read(subject->lineage, subject->abandoned, err);
     if (!history)
         return -1;
     json_object_update_missing(receipt, json_object_get(history, "stated"));

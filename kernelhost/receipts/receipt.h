@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 
 #include "kernelhost/profile/plan/resolved_profile.h"
+#include "kernelhost/receipts/lineage.h"
 #include "kernelhost/receipts/signing_key.h"
 #include "kernelhost/session/limits.h"
 
@@ -29,7 +30,7 @@ struct receipt_subject {
     uint64_t datasets; /* a bit for each of the profile's that the session had */
     setting_reader *read_setting;
     void *context;
-    int journal;
+    struct lineage lineage;
     int workspace;                /* a directory descriptor, or -1 */
     const char *workspace_path;   /* only where it is a folder of the user's */
     double started;               /* likewise: clock_wall() before the session began */

@@ -26,16 +26,17 @@ static struct bytes code_of(const json_t *step)
     return (struct bytes){json_string_value(code), json_string_length(code)};
 }
 
-/* One that is refused shows in the cells after it. */
-static int ask(struct client *client, const char *action, const char *name, struct error *err)
+/* Takes the content. Only what once succeeded is asked for, so a refusal is worth telling. */
+static int ask(struct client *client, enum channel channel, const char *type, json_t *content,
+               struct error *err)
 {
-    AUTO_JSON json_t *content = json_pack("{ss*}", "name", name);
     AUTO_BUFFER struct buffer text = {0};
     tree_dump(&text, content);
-    bool restarts = same(action, "restart");
-    AUTO_FREE char *type = xasprintf("%s%s", action, restarts ? "" : "_request");
-    AUTO_MESSAGE struct message *reply =
-        client_ask(client, restarts ? CHANNEL_HOST : CHANNEL_SHELL, type, buffer_view(&text), err);
+    json_decref(content);
+    AUTO_MESSAGE struct message *reply = client_ask(client, channel, type, buffer_view(&text), err);
+    AUTO_FREE char *refusal = reply ? scan_dup(message_field(reply, "evalue")) : NULL;
+    if (refusal)
+        log_warning(NULL, "in the rerun: %s", refusal);
     return reply ? 0 : -1;
 }
 
@@ -71,24 +72,72 @@ static int replay_cell(struct client *client, const json_t *step, struct error *
 struct replay {
     int socket;
     const json_t *steps;
+    struct client *client;
+    json_t *snapshots; /* what each id of the receipt's is called now */
 };
+
+/* Most snapshots are never gone back to, and would only take time and room. */
+static bool is_restored_later(const json_t *steps, size_t index, const char *id)
+{
+    for (const json_t *step; (step = json_array_get(steps, ++index));)
+        if (bytes_contain(code_of(step), "%restore") ||
+            (same(tree_string(step, "step", ""), "restore") &&
+             same(tree_string(step, "id", ""), id)))
+            return true;
+    return false;
+}
+
+/* An id can be used again after a deletion, which no step records. */
+static int save(struct replay *replay, const char *id, size_t index, struct error *err)
+{
+    AUTO_FREE char *name = *id && !json_object_get(replay->snapshots, id)
+                               ? xstrdup(id)
+                               : xasprintf("rerun-%zu", index);
+    json_object_set_new(replay->snapshots, id, json_string(name));
+    return ask(replay->client, CHANNEL_SHELL, "snapshot_request", json_pack("{ss}", "id", name),
+               err);
+}
+
+static int restore(struct replay *replay, const char *id, struct error *err)
+{
+    return ask(replay->client, CHANNEL_SHELL, "restore_request",
+               json_pack("{ss}", "id", tree_string(replay->snapshots, id, id)), err);
+}
+
+static int replay_step(struct replay *replay, size_t index, struct error *err)
+{
+    const json_t *step = json_array_get(replay->steps, index);
+    const char *kind = tree_string(step, "step", ""), *id = tree_string(step, "id", "");
+    AUTO_FREE char *request = xasprintf("%s_request", kind);
+    if (step_ran(step))
+        return replay_cell(replay->client, step, err);
+    if (same(kind, "restart"))
+        return ask(replay->client, CHANNEL_HOST, kind, json_object(), err);
+    if (same(kind, "checkpoint") || same(kind, "rollback"))
+        return ask(replay->client, CHANNEL_SHELL, request,
+                   json_pack("{ss*}", "name", tree_string(step, "name", NULL)), err);
+    if (same(kind, "snapshot") && is_restored_later(replay->steps, index, id))
+        return save(replay, id, index, err);
+    if (same(kind, "restore"))
+        return restore(replay, id, err);
+
+    /* A whole wake changes nothing. The same round trip loses what another one lost. */
+    if (same(kind, "wake") && json_array_size(json_object_get(step, "not_restored")))
+        return save(replay, "", index, err) < 0 ? -1 : restore(replay, "", err);
+    if (same(kind, "command"))
+        log_warning(NULL, "step %zu was a command, which a rerun leaves out", index + 1);
+    return 0;
+}
 
 static int send_steps(void *context, UNUSED struct buffer *answer, struct error *err)
 {
-    const struct replay *replay = context;
-    AUTO_CLIENT struct client *client = client_new(fcntl(replay->socket, F_DUPFD_CLOEXEC, 0));
-    size_t index;
-    json_t *step;
-    json_array_foreach (replay->steps, index, step) {
-        const char *action = tree_string(step, "step", "");
-        if (step_ran(step) && replay_cell(client, step, err) < 0)
+    struct replay *replay = context;
+    AUTO_CLIENT struct client *client = replay->client =
+        client_new(fcntl(replay->socket, F_DUPFD_CLOEXEC, 0));
+    AUTO_JSON json_t *snapshots = replay->snapshots = json_object();
+    for (size_t i = 0; i < json_array_size(replay->steps); i++)
+        if (replay_step(replay, i, err) < 0)
             return -1;
-        if (same(action, "command"))
-            log_warning(NULL, "step %zu was a command, which a rerun leaves out", index + 1);
-        else if (!same(action, "cell") &&
-                 ask(client, action, tree_string(step, "name", NULL), err) < 0)
-            return -1;
-    }
     return 0;
 }
 
@@ -120,7 +169,8 @@ static int blame(size_t number, const json_t *step, struct error *err)
 int replay_compare(const json_t *before, const json_t *now, struct error *err)
 {
     size_t i = 0, j = 0, number = 1;
-    for (const json_t *old; (old = next_run(before, &i)); number++) {
+    for (const json_t *old; (old = next_run(before, &i));
+         number += !json_object_get(old, "prepared")) {
         const json_t *new = next_run(now, &j);
         const char *was = tree_string(old, "status", ""),
                    *is = tree_string(new, "status", "not run");

@@ -4,6 +4,7 @@
 #include <sys/sendfile.h>
 #include <unistd.h>
 
+#include "base/encoding.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "kernelhost/privileged/single_session.h"
@@ -15,6 +16,7 @@
 #include "sandbox/temporary.h"
 #include "sandbox/workspace.h"
 
+#define MAX_SCRIPT (16 * MIB)
 #define OPEN_FOLDER (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 
 static int load_profile(const struct rerun *rerun, struct profile *profile, struct error *err)
@@ -139,22 +141,58 @@ static int copy_inputs(const struct rerun *rerun, const char *workspace, struct 
     return 0;
 }
 
-static int compare_cells(const json_t *receipt, const struct resolved_profile *resolved,
-                         const char *workspace, struct error *err)
+/* The operator's script as it is now, as a cell of which only the status is compared. */
+static json_t *preparing_cell(const json_t *receipt, struct error *err)
 {
-    const json_t *steps = json_object_get(receipt, "steps");
+    const char *path = tree_string(json_object_get(receipt, "controls"), "prepare", "");
+    AUTO_BUFFER struct buffer script = {0};
+    if (file_read(AT_FDCWD, path, MAX_SCRIPT, &script, err) < 0 ||
+        encoding_to_utf8(&script, NULL, err) < 0)
+        return NULL;
+    return json_pack("{ss so ss sn sb sb}", "step", "cell", "code", tree_text(buffer_view(&script)),
+                     "status", "ok", "outputs", "silent", true, "prepared", true);
+}
+
+static json_t *steps_to_follow(const json_t *receipt, struct error *err)
+{
+    AUTO_JSON json_t *steps = json_array();
+    size_t index;
+    json_t *step;
+    json_array_foreach (json_object_get(receipt, "steps"), index, step) {
+        const char *prepared = tree_string(step, "prepared", NULL);
+        if (json_is_true(json_object_get(step, "stale"))) {
+            error_set(err,
+                      "at step %zu the session came back from a crash with an earlier cell's "
+                      "variables, which a rerun cannot follow",
+                      index + 1);
+            return NULL;
+        }
+        if (json_array_append_new(steps,
+                                  prepared ? preparing_cell(receipt, err) : json_incref(step)) < 0)
+            return NULL;
+    }
+    return TAKE(steps);
+}
+
+static int compare_cells(const json_t *receipt, const struct resolved_profile *resolved,
+                         const char *workspace, const char *snapshots, struct error *err)
+{
+    AUTO_JSON json_t *steps = steps_to_follow(receipt, err);
+    if (!steps)
+        return -1;
     AUTO_CLOSE int journal = memfd_create("journal", MFD_CLOEXEC);
     if (journal < 0)
         return error_system(err, "cannot make a journal");
     const struct session_setup setup = {
-        .resolved = resolved, .workspace = workspace, .journal = journal};
+        .resolved = resolved, .workspace = workspace, .journal = journal, .snapshots = snapshots};
     struct session session;
     if (session_start(&setup, &session, err) < 0)
         return -1;
     int replayed = replay_steps(session.socket, steps, err);
     close_fd(&session.socket);
     session_wait(&session);
-    AUTO_JSON json_t *history = replayed == 0 ? steps_read(journal, NULL, err) : NULL;
+    AUTO_JSON json_t *history =
+        replayed == 0 ? steps_read((struct lineage){journal, -1}, NULL, err) : NULL;
     return history ? replay_compare(
                          steps, json_object_get(json_object_get(history, "stated"), "steps"), err)
                    : -1;
@@ -167,9 +205,12 @@ static int rerun_beneath(const struct rerun *rerun, const struct resolved_profil
     AUTO_FREE char *workspace = xasprintf("%s/workspace", parent);
     const char *subfolder = resolved->profile->subfolder;
     AUTO_FREE char *start = xasprintf("%s/%s", workspace, subfolder ? subfolder : ".");
-    if (file_make_folders(AT_FDCWD, start, 0700, err) < 0 || copy_inputs(rerun, workspace, err) < 0)
+    AUTO_FREE char *snapshots = xasprintf("%s/snapshots", parent);
+    if (file_make_folders(AT_FDCWD, start, 0700, err) < 0 ||
+        file_make_folders(AT_FDCWD, snapshots, 0700, err) < 0 ||
+        copy_inputs(rerun, workspace, err) < 0)
         return -1;
-    return compare_cells(rerun->receipt, resolved, workspace, err);
+    return compare_cells(rerun->receipt, resolved, workspace, snapshots, err);
 }
 
 int rerun_check(const struct rerun *rerun, struct error *err)

@@ -8,7 +8,6 @@
 #include "base/json_view.h"
 #include "kernelhost/receipts/file_time.h"
 #include "kernelhost/receipts/signing_key.h"
-#include "kernelhost/session/journal.h"
 #include "sandbox/unprivileged.h"
 
 #define MAX_PARSED (64 * KIB)
@@ -41,7 +40,8 @@ struct history {
     struct open_cell *cells;
     size_t cell_count;
     size_t code_size;
-    bool started, has_gap;
+    bool has_gap;
+    bool notice_due; /* of what a wake lost; the step says that, and it is no output of a cell */
     double last_written, kernel_started, began, ended;
     double wall_ms, cpu_ms, peak_memory;
 };
@@ -138,7 +138,10 @@ static void on_stream(struct history *history, const struct message *stream)
     struct open_cell *cell = cell_of(history, stream);
     bool is_stderr = scan_equals(message_field(stream, "name"), "stderr");
     AUTO_BUFFER struct buffer text = {0};
-    if (cell && scan_string(&text, message_field(stream, "text")))
+    bool is_notice =
+        history->notice_due && bytes_start_with(message_field(stream, "text"), "\"[kernelhost: ");
+    history->notice_due = false;
+    if (cell && !is_notice && scan_string(&text, message_field(stream, "text")))
         hasher_add(&cell->lanes[is_stderr ? LANE_STDERR : LANE_STDOUT], buffer_view(&text));
 }
 
@@ -200,13 +203,6 @@ static void add_step(struct history *history, const struct message *source, json
     history->code_size += source->parts[PART_CONTENT].size + KIB;
 }
 
-static void on_command(struct history *history, const struct message *request)
-{
-    json_t *step = json_pack("{ss}", "step", "command");
-    keep(history, step, "argv", message_field(request, "argv"));
-    add_step(history, request, step);
-}
-
 static void on_gap(struct history *history, const struct message *notice)
 {
     steps_add_gap(history->record,
@@ -230,10 +226,36 @@ static void on_checkpoint(struct history *history, const struct message *reply)
 static void on_start(struct history *history, const struct message *notice)
 {
     keep(history, history->record, "best_effort", message_field(notice, "best_effort"));
-    if (history->started)
-        add_step(history, notice, json_pack("{ss}", "step", "restart"));
-    history->started = true;
     history->kernel_started = date_of(notice);
+}
+
+/* Notices that become a step, with those members that say something. */
+static void on_event(struct history *history, const struct message *notice)
+{
+    static const struct {
+        const char *type, *step, *members[4];
+    } EVENTS[] = {
+        {"guest_command", "command", {"argv"}},
+        {"snapshot_saved", "snapshot", {"id", "not_saved"}},
+        {"snapshot_restored", "restore", {"id", "not_restored"}},
+        {"woke", "wake", {"stale", "prepared", "not_restored"}},
+        {LINEAGE_BRANCHED, "branch", {"session", "kernel_id", "snapshot"}},
+        {LINEAGE_RESTARTED, "restart"},
+    };
+    for (size_t i = 0; i < COUNT_OF(EVENTS); i++) {
+        if (!message_is(notice, EVENTS[i].type))
+            continue;
+        json_t *step = json_pack("{ss}", "step", EVENTS[i].step);
+        for (const char *const *member = EVENTS[i].members; *member; member++)
+            keep(history, step, *member, message_field(notice, *member));
+        add_step(history, notice, step);
+    }
+}
+
+static void on_wake(struct history *history, const struct message *notice)
+{
+    struct bytes lost = message_field(notice, "not_restored"), first;
+    history->notice_due = scan_next_item(&lost, &first);
 }
 
 static void on_egress(struct history *history, const struct message *notice)
@@ -266,8 +288,8 @@ bool steps_add(struct history *history, const struct message *message, uint64_t 
         {CHANNEL_SHELL, "checkpoint_reply", on_checkpoint},
         {CHANNEL_SHELL, "rollback_reply", on_checkpoint},
         {CHANNEL_HOST, "kernel_started", on_start},
+        {CHANNEL_HOST, "woke", on_wake},
         {CHANNEL_HOST, "egress", on_egress},
-        {CHANNEL_HOST, "guest_command", on_command},
         {CHANNEL_HOST, JOURNAL_GAP, on_gap},
     };
     if (offset >= JOURNAL_MAX_OUTPUTS && !history->has_gap)
@@ -276,6 +298,8 @@ bool steps_add(struct history *history, const struct message *message, uint64_t 
     for (size_t i = 0; i < COUNT_OF(HANDLERS); i++)
         if (message->channel == HANDLERS[i].channel && message_is(message, HANDLERS[i].type))
             HANDLERS[i].handle(history, message);
+    if (message->channel == CHANNEL_HOST)
+        on_event(history, message);
     return history->code_size <= RECEIPT_MAX_SIZE / 2;
 }
 
@@ -320,7 +344,7 @@ json_t *steps_finish(struct history **variable, struct error *err)
 }
 
 struct reading {
-    int journal;
+    struct lineage lineage;
     const atomic_bool *abandoned;
     struct history *history;
 };
@@ -336,20 +360,20 @@ static int read_journal(void *context, struct buffer *answer, struct error *err)
 {
     struct reading *reading = context;
     struct stat status;
-    if (fstat(reading->journal, &status) < 0)
+    if (fstat(reading->lineage.journal, &status) < 0)
         return error_system(err, "cannot read the journal");
     reading->history = steps_new(seconds_of(status.st_mtim));
-    int result = journal_read(reading->journal, 0, visit, reading, err);
+    int result = lineage_read(reading->lineage, visit, reading, err);
     AUTO_JSON json_t *all = steps_finish(&reading->history, err);
     tree_dump(answer, all);
     return all ? result : -1;
 }
 
-json_t *steps_read(int journal, const atomic_bool *abandoned, struct error *err)
+json_t *steps_read(struct lineage lineage, const atomic_bool *abandoned, struct error *err)
 {
-    struct reading reading = {journal, abandoned};
+    struct reading reading = {lineage, abandoned};
     const struct unprivileged_task task = {
-        read_journal, &reading, privilege_account(), {{journal}, 1}};
+        read_journal, &reading, privilege_account(), {{lineage.journal, lineage.snapshots}, 2}};
     AUTO_BUFFER struct buffer answer = {0};
     if (unprivileged_call(&task, RECEIPT_MAX_SIZE, &answer, err) < 0)
         return NULL;

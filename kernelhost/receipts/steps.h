@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 
 #include "base/json_tree.h"
-#include "protocol/message.h"
+#include "kernelhost/receipts/lineage.h"
 
 /* The members of a request's metadata.kernelhost that a step keeps, and a rerun sends again. */
 static const char *const STEP_EXTRAS[] = {"on_error", "rich", "context"};
@@ -15,7 +15,7 @@ static const char *const STEP_EXTRAS[] = {"on_error", "rich", "context"};
  * have changed. The cells ran between the wall times `began` and `ended`. Root reads through an
  * unprivileged child. `abandoned` may be NULL.
  */
-json_t *steps_read(int journal, const atomic_bool *abandoned, struct error *err);
+json_t *steps_read(struct lineage lineage, const atomic_bool *abandoned, struct error *err);
 
 /* The same over messages. `last_written` is the journal's time; adding is false once it is full. */
 struct history *steps_new(double last_written);

@@ -44,8 +44,8 @@ static int prepare(struct run_receipt *self, const char *path,
         return -1;
     struct receipt_subject *subject = &self->subject;
     subject->started = clock_wall();
-    subject->journal = memfd_create("journal", MFD_CLOEXEC);
-    if (subject->journal < 0)
+    subject->lineage.journal = memfd_create("journal", MFD_CLOEXEC);
+    if (subject->lineage.journal < 0)
         return error_system(err, "cannot make a journal");
     if (!subject->workspace_path)
         return 0;
@@ -61,7 +61,7 @@ struct run_receipt *run_receipt_begin(const char *path, const struct resolved_pr
     *self = (struct run_receipt){
         .destination.fd = -1,
         .subject = {resolved->profile, limits_of(resolved->profile), UINT64_MAX, read_setting, self,
-                    .journal = -1, .workspace = -1, .workspace_path = workspace},
+                    .lineage = {-1, -1}, .workspace = -1, .workspace_path = workspace},
     };
     return prepare(self, path, resolved, err) < 0 ? NULL : TAKE(self);
 }
@@ -75,13 +75,13 @@ void run_receipt_free(struct run_receipt **pointer)
     signing_key_close(&self->signing_key);
     json_decref(self->inventory);
     package_watch_free(&self->packages);
-    close_fd(&self->subject.journal);
+    close_fd(&self->subject.lineage.journal);
     close_fd(&self->subject.workspace);
 }
 
 int run_receipt_journal(const struct run_receipt *self)
 {
-    return self ? self->subject.journal : 0;
+    return self ? self->subject.lineage.journal : 0;
 }
 
 int run_receipt_write(const struct run_receipt *self, struct error *err)

@@ -62,3 +62,50 @@ def test_damage_to_a_journal_shows_in_the_receipt_the_notebook_and_the_rerun(me)
     done = me.run("verify", path, "--state", server.state, "--rerun")
     assert "records were lost" in done.stdout
     assert "the same results, as far as they are on record" in done.stdout
+
+
+def test_a_branch_s_receipt_and_notebook_tell_its_whole_history_and_a_rerun_follows_it(me):
+    server = Server(me, "--preload", "json")
+
+    def call(method, path, **body):
+        reply = server.request(method, f"/v1/sessions/{path}", json=body or None)
+        assert reply.status < 300, reply.body
+        return reply
+
+    look = "x, open('f').read(), type(lost).__name__"
+    server.execute("a", "x = 0")
+    call("POST", "a/snapshots", id="s")
+    call("DELETE", "a/snapshots/s")
+    server.value("a", "x = 1; open('f', 'w').write('1')")
+    call("POST", "a/snapshots", id="s")
+    server.value("a", "x = 2; open('f', 'w').write('2')")
+    call("POST", "a/restore", snapshot="s")
+    assert server.execute("a", "x = 3; 1 / 0", on_error="restore")["state"] == "rolled_back"
+    server.value("a", "lost = (n for n in [1]); next(lost)")
+    call("POST", "a/stop")
+    assert server.value("a", look) == "(1, '1', 'Lost')"
+    call("PUT", "b", **{"from": {"session": "a"}})
+    server.value("a", "'only in a'")
+    assert server.value("b", look) == "(1, '1', 'Lost')"
+    call("POST", "b/restart")
+    assert server.value("b", "'x' in dir()") == "False"
+
+    reply = call("GET", "b/receipt")
+    steps = reply.json["receipt"]["steps"]
+    assert " ".join(step["step"] for step in steps) == (
+        "cell snapshot cell snapshot cell restore cell cell wake cell branch wake cell restart cell"
+    )
+    assert (reply.json["receipt"]["complete"], steps[10]["session"]) == (True, "a")
+    cells = ["".join(cell["source"]) for cell in call("GET", "b/notebook").json["cells"]]
+    assert [text for text in cells if text.startswith("*")] == [
+        *["*Saved the snapshot `s`.*"] * 2,
+        "*Variables and files went back to the snapshot `s`.*",
+        "*That cell was undone.*",
+        "*The variables came back here in a new kernel, without `lost`.*",
+        "*A branch starts here. The cells above ran in the session `a`.*",
+        "*The variables came back here in a new kernel.*",
+        "*A new kernel started here, without the variables above.*",
+    ]
+    path = me.write(me.work / "receipt", reply.body)
+    done = me.run("verify", path, "--state", server.state, "--rerun")
+    assert "the same results." in done.stdout, done.stderr

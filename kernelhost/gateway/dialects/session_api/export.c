@@ -18,7 +18,8 @@ static void write_document(void *job)
 
 static void export_free(struct export *export)
 {
-    close_fd(&export->journal);
+    close_fd(&export->lineage.journal);
+    close_fd(&export->lineage.snapshots);
     close_fd(&export->workspace);
     buffer_free(&export->document);
     session_release(&export->session);
@@ -44,10 +45,14 @@ static void on_written(void *job)
 
 static int open_sources(struct export *export, struct stat *journal, struct error *err)
 {
-    export->journal = session_open_file(export->session, SESSION_JOURNAL, O_RDONLY, err);
-    if (export->journal < 0)
+    export->lineage.snapshots =
+        session_open_file(export->session, SESSION_SNAPSHOTS, O_RDONLY | O_DIRECTORY, err);
+    if (export->lineage.snapshots < 0 && err->number != ENOENT)
+        return -1;
+    export->lineage.journal = session_open_file(export->session, SESSION_JOURNAL, O_RDONLY, err);
+    if (export->lineage.journal < 0)
         return export->reads_workspace || err->number != ENOENT ? -1 : 0;
-    if (fstat(export->journal, journal) < 0)
+    if (fstat(export->lineage.journal, journal) < 0)
         return error_system(err, "cannot read the journal");
     if (export->reads_workspace &&
         (export->workspace = session_open_workspace(export->session, err)) < 0)
@@ -60,11 +65,12 @@ void export_start(struct export *export, struct request *request, struct gateway
     export->request = request;
     export->session = session_retain(session);
     export->abandoned = request_abandoned(request);
-    export->workspace = -1;
+    export->workspace = export->lineage.journal = -1;
     struct stat journal = {0};
     if (open_sources(export, &journal, &export->err) < 0) {
         request_fail(request, &export->err);
-    } else if (!request_charge(request, MIN(2 * (uint64_t)journal.st_size + MIB, MAX_CHARGE))) {
+    } else if (!request_charge(
+                   request, MIN(2 * (uint64_t)journal.st_blocks * S_BLKSIZE + MIB, MAX_CHARGE))) {
         request_charge(request, 0);
         request_refuse(request, 429, "too_much_in_flight",
                        "this tenant has too many exports waiting or unread; let those finish");

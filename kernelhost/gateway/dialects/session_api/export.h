@@ -5,6 +5,7 @@
 #pragma once
 
 #include "kernelhost/gateway/dialects/session_api/api.h"
+#include "kernelhost/receipts/lineage.h"
 
 /* The first member of a larger allocation. */
 struct export
@@ -16,7 +17,8 @@ struct export
     bool reads_workspace;
 
     /* Set by export_start. */
-    int journal, workspace;
+    struct lineage lineage;
+    int workspace;
     const atomic_bool *abandoned;
     struct request *request;
     struct gateway_session *session;

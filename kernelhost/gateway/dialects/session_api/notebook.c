@@ -1,7 +1,6 @@
 /* A session's journal retold as a notebook. */
 #include "base/json_view.h"
 #include "kernelhost/gateway/dialects/session_api/export.h"
-#include "kernelhost/session/journal.h"
 #include "notebooks/collector.h"
 
 #define MAX_OUTPUTS (128 * MIB)
@@ -23,15 +22,63 @@ static struct cell *add_cell(struct notebook_export *export, enum cell_type type
     return notebook_insert(export->notebook, export->notebook->count, cell_new(type, source));
 }
 
-static void add_remark(struct notebook_export *export, const char *text, struct bytes name)
+/* What is said of each event. `member` names it, and `missing` lists variables that it lost. */
+static const struct remark {
+    const char *type;
+    const char *condition; /* a member that must be there and not false */
+    const char *text, *member, *missing;
+} REMARKS[] = {
+    {JOURNAL_GAP, NULL, "Some of the record is missing here"},
+    {LINEAGE_RESTARTED, NULL, "A new kernel started here, without the variables above"},
+    {LINEAGE_BRANCHED, NULL, "A branch starts here. The cells above ran in the session", "session"},
+    {"checkpoint_reply", "name", "Saved the checkpoint", "name"},
+    {"rollback_reply", "name", "Rolled back to the checkpoint", "name"},
+    {"snapshot_saved", NULL, "Saved the snapshot", "id", "not_saved"},
+    {"snapshot_restored", NULL, "Variables and files went back to the snapshot", "id",
+     "not_restored"},
+    {"woke", "prepared", "The session began with the variables that its operator prepared"},
+    {"woke", "stale", "The variables came back here as an earlier cell had left them", NULL,
+     "not_restored"},
+    {"woke", NULL, "The variables came back here in a new kernel", NULL, "not_restored"},
+};
+
+/* Anything but a plain name could be taken for Markdown. */
+static void add_name(struct buffer *text, const char *before, struct bytes name)
 {
-    AUTO_BUFFER struct buffer remark = {0};
-    buffer_printf(&remark, "*%s", text);
     AUTO_FREE char *plain = scan_dup(name);
-    if (plain && name_allowed(plain))
-        buffer_printf(&remark, " `%s`", plain);
-    buffer_add_text(&remark, ".*");
-    add_cell(export, CELL_MARKDOWN, buffer_view(&remark));
+    if (plain)
+        buffer_printf(text, "%s`%s`", before, strpbrk(plain, "`\r\n") ? "?" : plain);
+}
+
+static void add_remark(struct notebook_export *export, const struct remark *remark,
+                       const struct message *event)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_printf(&text, "*%s", remark->text);
+    if (remark->member)
+        add_name(&text, " ", message_field(event, remark->member));
+    const char *before = ", without ";
+    for (struct bytes rest = remark->missing ? message_field(event, remark->missing) : NO_BYTES,
+                      each;
+         scan_next_item(&rest, &each); before = ", ")
+        add_name(&text, before, scan_get(each, "name"));
+    buffer_add_text(&text, ".*");
+    add_cell(export, CELL_MARKDOWN, buffer_view(&text));
+}
+
+static const struct remark *remark_on(const struct message *event)
+{
+    if (scan_equals(message_field(event, "status"), "error"))
+        return NULL;
+    for (const struct remark *remark = REMARKS; remark < REMARKS + COUNT_OF(REMARKS); remark++) {
+        if (!message_is(event, remark->type))
+            continue;
+        struct bytes value =
+            remark->condition ? message_field(event, remark->condition) : BYTES("true");
+        if (value.data && scan_bool(value, true))
+            return remark;
+    }
+    return NULL;
 }
 
 static void begin_cell(struct notebook_export *export, struct message *request)
@@ -48,28 +95,21 @@ static void begin_cell(struct notebook_export *export, struct message *request)
 static bool retell(void *context, struct message *message, UNUSED uint64_t offset)
 {
     struct notebook_export *export = context;
-    bool ok = scan_equals(message_field(message, "status"), "ok");
-    if (export->sources > MAX_SOURCES || export->notebook->count + 1 >= NOTEBOOK_MAX_CELLS) {
-        add_remark(export, "The rest is left out: it is too much for one notebook", NO_BYTES);
+    if (export->sources > MAX_SOURCES || export->notebook->count + 2 >= NOTEBOOK_MAX_CELLS) {
+        add_cell(export, CELL_MARKDOWN,
+                 BYTES("*The rest is left out: it is too much for one notebook.*"));
         return false;
     }
-    if (message->channel == CHANNEL_IOPUB) { /* where a jail can put any type */
-        if (export->running && bytes_equal(message->parent_id, export->running->id))
-            collector_add(export->collector, message);
-    } else if (message_is(message, "execute_request")) {
+    bool is_output = message->channel == CHANNEL_IOPUB; /* where a jail can put any type */
+    const struct remark *remark = is_output ? NULL : remark_on(message);
+    if (remark)
+        add_remark(export, remark, message);
+    else if (!is_output && message_is(message, "execute_request"))
         begin_cell(export, message);
-    } else if (message_is(message, JOURNAL_GAP)) {
-        add_remark(export, "Some of the record is missing here", NO_BYTES);
-    } else if (message_is(message, "kernel_started")) {
-        if (export->notebook->count)
-            add_remark(export, "A new kernel started here, without the variables above", NO_BYTES);
-    } else if (ok && message_is(message, "checkpoint_reply")) {
-        add_remark(export, "Saved the checkpoint", message_field(message, "name"));
-    } else if (ok && message_is(message, "rollback_reply")) {
-        add_remark(export, "Rolled back to the checkpoint", message_field(message, "name"));
-    } else if (export->running && bytes_equal(message->parent_id, export->running->id)) {
+    else if (export->running && bytes_equal(message->parent_id, export->running->id))
         collector_add(export->collector, message);
-    }
+    if (!is_output && scan_equals(message_extra(message, "state"), "rolled_back"))
+        add_cell(export, CELL_MARKDOWN, BYTES("*That cell was undone.*"));
     return !*export->job.abandoned;
 }
 
@@ -95,7 +135,7 @@ static int write_notebook(struct export *job, struct error *err)
         collector_new(notebook, MAX_OUTPUTS);
     if (export->resolved)
         name_kernel(notebook, export->resolved);
-    int result = job->journal < 0 ? 0 : journal_read(job->journal, 0, retell, export, err);
+    int result = lineage_read(job->lineage, retell, export, err);
     message_release(&export->running);
     collector_finish(collector);
     if (result == 0 && !*job->abandoned)

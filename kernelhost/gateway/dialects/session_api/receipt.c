@@ -11,7 +11,7 @@ struct signing {
 static int sign(struct export *export, struct error *err)
 {
     struct signing *signing = (struct signing *)export;
-    signing->subject.journal = export->journal;
+    signing->subject.lineage = export->lineage;
     signing->subject.workspace = export->workspace;
     return receipt_write(signing->signing_key, &signing->subject, &export->document, err);
 }
