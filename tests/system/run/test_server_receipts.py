@@ -65,7 +65,7 @@ def test_damage_to_a_journal_shows_in_the_receipt_the_notebook_and_the_rerun(me)
 
 
 def test_a_branch_s_receipt_and_notebook_tell_its_whole_history_and_a_rerun_follows_it(me):
-    server = Server(me, "--preload", "json")
+    server = Server(me, "--preload", "json", "--prepare", me.write(me.folder / "p.py", "rate = 5"))
 
     def call(method, path, **body):
         reply = server.request(method, f"/v1/sessions/{path}", json=body or None)
@@ -88,16 +88,19 @@ def test_a_branch_s_receipt_and_notebook_tell_its_whole_history_and_a_rerun_foll
     server.value("a", "'only in a'")
     assert server.value("b", look) == "(1, '1', 'Lost')"
     call("POST", "b/restart")
-    assert server.value("b", "'x' in dir()") == "False"
+    assert server.value("b", "'x' in dir(), rate") == "(False, 5)"
 
     reply = call("GET", "b/receipt")
     steps = reply.json["receipt"]["steps"]
     assert " ".join(step["step"] for step in steps) == (
-        "cell snapshot cell snapshot cell restore cell cell wake cell branch wake cell restart cell"
+        "wake cell snapshot cell snapshot cell restore cell cell wake cell "
+        "branch wake cell restart wake cell"
     )
-    assert (reply.json["receipt"]["complete"], steps[10]["session"]) == (True, "a")
+    assert (reply.json["receipt"]["complete"], steps[11]["session"]) == (True, "a")
+    prepared = "*The session began with the variables that its operator prepared.*"
     cells = ["".join(cell["source"]) for cell in call("GET", "b/notebook").json["cells"]]
     assert [text for text in cells if text.startswith("*")] == [
+        prepared,
         *["*Saved the snapshot `s`.*"] * 2,
         "*Variables and files went back to the snapshot `s`.*",
         "*That cell was undone.*",
@@ -105,6 +108,7 @@ def test_a_branch_s_receipt_and_notebook_tell_its_whole_history_and_a_rerun_foll
         "*A branch starts here. The cells above ran in the session `a`.*",
         "*The variables came back here in a new kernel.*",
         "*A new kernel started here, without the variables above.*",
+        prepared,
     ]
     path = me.write(me.work / "receipt", reply.body)
     done = me.run("verify", path, "--state", server.state, "--rerun")
