@@ -61,8 +61,6 @@ void html_outputs(struct buffer *out, const struct outputs *outputs, struct html
 /* A <section class="cell">, with source and outputs. Tags hide nothing here. */
 void html_cell(struct buffer *out, const struct cell *cell, struct html_view *view);
 
-#define html_cell_in html_cell /* on its way out */
-
 /*
  * Everything up to and from the content of <main>. `style` is CSS to follow
  * notebooks/html/page.css, or NO_BYTES; it can use that file's --text, --faint, --line, --panel,
