@@ -4,5 +4,5 @@
 .PHONY: test-faults
 
 test-faults: all
-	FAULTS=all KERNELHOST=$(BUILD)/kernelhost $(PYTHON) -m pytest -q --timeout=0 \
+	FAULTS=100000 KERNELHOST=$(BUILD)/kernelhost $(PYTHON) -m pytest -q --timeout=0 \
 		tests/system/session/test_storage_faults.py tests/stress/test_stuck.py

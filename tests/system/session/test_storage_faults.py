@@ -15,7 +15,7 @@ from support.preload import Preload
 from support.server import Server
 
 FAULTS = {"full": 1, "eio": 2, "kill": 3}
-SAMPLE = None if os.environ.get("FAULTS") == "all" else 4
+SAMPLE = int(os.environ.get("FAULTS", 4))  # about how many of the writes are tried
 CONTENT = b"0123456789" * 1000
 KEYED = "open('keyed', 'a').write('x'); print('first result')"
 PLAIN = "open('plain', 'a').write('x'); kept = 'first'"
@@ -132,7 +132,7 @@ def writes(server, faults):
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_at_any_write_loses_nothing_acknowledged(server, faults, writes, fault):
-    stride = writes // SAMPLE if SAMPLE else 1
+    stride = max(writes // SAMPLE, 1)
     for at in range(1 + FAULTS[fault] % stride, writes + 1, stride):
         conversation = Conversation(server)
         faults.set(0, FAULTS[fault], at, server.state.stat().st_dev)
