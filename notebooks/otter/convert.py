@@ -80,7 +80,8 @@ class Question:
 
     def shares(self) -> list[float]:
         """Each case's points."""
-        total, given = self.points, [case.points for case in self.cases]
+        total: Any = self.points
+        given = [case.points for case in self.cases]
         if isinstance(total, dict):
             total = [total.get("each", 1)] * len(given)
         if isinstance(total, list):
@@ -377,8 +378,9 @@ def convert() -> Json:
         answer["grader_files"] = master.config.get("autograder_files") or []
     else:
         tests = request.get("files") or request.get("metadata", {}).get("tests") or {}
-        read = {str: from_file, dict: from_dict}
-        questions = [read[type(test)](name, test) for name, test in tests.items()]  # type: ignore[operator]
+        questions = [
+            from_file(n, t) if isinstance(t, str) else from_dict(n, t) for n, t in tests.items()
+        ]
         if any(UNFILLED.search(cell["source"]) for cell in cells if cell["type"] == "code"):
             master.solution = []  # it is a student's copy
         elif cells:

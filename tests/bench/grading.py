@@ -102,8 +102,8 @@ def measure(user):
             seconds,
             theirs,
             "s",
-            "1/20",
-            seconds * 20 <= theirs,
+            "1/25",
+            seconds * 25 <= theirs,
             (f"Grading {CLASS} submissions (nbgrader scaled from {SAMPLE})", "nbgrader"),
         ),
         Row(

@@ -1,5 +1,6 @@
 #include "tests/unit/unit.h"
 
+#include "notebooks/nbgrader/hint.h"
 #include "notebooks/nbgrader/region.h"
 #include "notebooks/nbgrader/score.h"
 
@@ -78,6 +79,31 @@ TEST(silence_is_not_a_pass)
     assert_true(score_test_as_nbgrader(&unseen, &none, 3).points == 3);
 }
 
+TEST(a_hint_is_the_instructors_message_and_never_a_value)
+{
+    static const struct {
+        const char *source, *failure, *hint;
+    } CASES[] = {
+        {"assert f(1) == 2, 'One'\nassert f(\n3), (\"Two, \"\n\"too\")", "Two, too", "Two, too"},
+        {"assert f(3) == 9, 'f(3) should be 9.'", "f(3) should be 9.", "f(…) should be …."},
+        {"assert a == b, f'Wanted {b!r} here'", "Wanted 7 here", "Wanted … here"},
+        {"assert a == b, 'Wanted ' + str(b)", "Wanted 7", "Wanted …"},
+        {"assert f('ab') == 'ba', 'Is it ba?'", "Is it ba?", "Is it …?"},
+        {"assert_equal(f(1), 2, 'Look again')", "1 != 2 : Look again", "Look again"},
+        {"np.testing.assert_allclose(a, b, err_msg='Units?')", "Not equal\nUnits?", "Units?"},
+        {"if f(1): raise ValueError('Why?')", "Why?", "Why?"},
+        {"assert_equal(f(1), 'secret')", "'x' != 'secret'", ""},
+        {"assert f('input') == 1 # 'input'", "input", ""},
+        {"assert_raises(KeyError, f, 'input')", "input", ""},
+        {"assert f(1), 'Unclosed", "other", ""},
+    };
+    for (size_t i = 0; i < COUNT_OF(CASES); i++) {
+        AUTO_BUFFER struct buffer hint = {0};
+        hint_find(&hint, bytes_of(CASES[i].source), bytes_of(CASES[i].failure));
+        assert_string_equal(buffer_view(&hint).data, CASES[i].hint);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -86,6 +112,7 @@ int main(void)
         cmocka_unit_test(unbalanced_regions_are_refused),
         cmocka_unit_test(a_tests_last_value_earns_points_only_if_it_can_be_read),
         cmocka_unit_test(silence_is_not_a_pass),
+        cmocka_unit_test(a_hint_is_the_instructors_message_and_never_a_value),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -167,15 +167,19 @@ static void read_verdict(struct ruling *ruling, const struct step *judged)
     ruling->plan = scan_dup(scan_get(verdict, "plan"));
 }
 
+static struct bytes expression_error(const struct step *step, const char *member)
+{
+    struct bytes all = step->reply ? message_field(step->reply, "user_expressions") : NO_BYTES;
+    return scan_get(scan_get(all, "w"), member);
+}
+
 /* For a referee that gave no verdict. Its state is unknown, so both sessions start again. */
 static void abandon(struct ruling *ruling, const char *doubt, const struct step *judged)
 {
-    struct bytes expressions =
-        judged && judged->reply ? message_field(judged->reply, "user_expressions") : NO_BYTES;
     ruling->step.fatal = true;
     ruling->step.ending = OUTCOME_UNREADABLE;
     ruling->doubt = xstrdup(doubt);
-    ruling->detail = scan_dup(scan_get(scan_get(expressions, "w"), "evalue"));
+    ruling->detail = judged ? scan_dup(expression_error(judged, "evalue")) : NULL;
 }
 
 struct ruling referee_judge(struct referee *referee, struct jailed_kernel *student,
@@ -200,6 +204,12 @@ struct ruling referee_judge(struct referee *referee, struct jailed_kernel *stude
     if (listener && ruling.step.reply)
         listener_hear(listener, ruling.step.reply);
 
+    /* An expression swallows the interrupt that comes when memory is nearly used up. */
+    if (ruling.step.ending == OUTCOME_PASSED &&
+        scan_equals(expression_error(&ruling.step, "ename"), "KeyboardInterrupt")) {
+        ruling.step.ending = OUTCOME_OUT_OF_MEMORY;
+        ruling.step.fatal = true;
+    }
     bool late = ruling.step.ending == OUTCOME_TIMEOUT || judged.ending == OUTCOME_TIMEOUT;
     if (late && exchanges > MANY_EXCHANGES)
         abandon(&ruling, "it ran out of time over very many calls between answer and test", NULL);
@@ -207,7 +217,7 @@ struct ruling referee_judge(struct referee *referee, struct jailed_kernel *stude
         ruling.step.ending = OUTCOME_TIMEOUT;
     else if (!ruling.step.fatal && (judged.fatal || !judged.spoke))
         abandon(&ruling, "the referee's kernel could not finish it", &judged);
-    else if (!ruling.step.fatal)
+    else if (!ruling.step.fatal && ruling.step.ending == OUTCOME_PASSED)
         read_verdict(&ruling, &judged);
     return ruling;
 }

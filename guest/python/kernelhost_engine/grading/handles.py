@@ -250,9 +250,11 @@ class Remote(Conversation):
     def _known_class(self, module: str, name: str) -> type | None:
         if module == NOTEBOOK:
             return self.classes.get(name)
-        found = find_loaded(module, name) or (module == "builtins" and UNNAMED_CLASSES.get(name))
-        trusted = isinstance(found, type) and not found.__module__.startswith(("unittest", "mock"))
-        return found if trusted else None  # a mock would agree with anything
+        found = UNNAMED_CLASSES.get(name) if module == "builtins" else None
+        found = find_loaded(module, name) or found
+        if not isinstance(found, type) or found.__module__.startswith(("unittest", "mock")):
+            return None  # a mock would agree with anything
+        return found
 
     def nearest_class(self, handle: Handle) -> type:
         """For isinstance(): the first of its ancestors that the referee has too."""

@@ -30,7 +30,7 @@ MAX_EXCHANGES = 4000
 MAX_WORK = 64 * 2**20
 
 IMPORTS = (ast.Import, ast.ImportFrom)
-KEPT = {
+KEPT: dict[str, Any] = {
     "all": ast.stmt,
     "definitions": (*IMPORTS, ast.FunctionDef, ast.ClassDef),
     "imports": IMPORTS,

@@ -278,7 +278,7 @@ class Names(Remote):
             self.request((), "delete", name)
 
     def compile(self, text: str, filename: str, mode: str, dont_inherit: bool) -> Any:
-        tree = ast.parse(text, filename, mode)
+        tree: Any = ast.parse(text, filename, mode)
         if self.learning:
             check_fit(tree)
         redirect(tree)

@@ -35,7 +35,7 @@ class Unfit(BaseException):
 
 
 def _last_name(node: ast.AST) -> str:
-    return getattr(node, "id", None) or getattr(node, "attr", "")
+    return getattr(node, "id", "") or getattr(node, "attr", "")
 
 
 def parse(source: str, *, skip_magics: bool) -> ast.Module:
