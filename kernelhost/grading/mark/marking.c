@@ -26,7 +26,7 @@ int marking_open(struct marking *marking, struct assignment *assignment, struct 
                            assignment->name);
     if (!scores || gradebook_add_roster(assignment, &marking->everyone, err) < 0)
         return -1;
-    flock(assignment->folder, LOCK_UN);
+    flock(assignment->lock, LOCK_UN);
     return 0;
 }
 

@@ -23,7 +23,8 @@ static char *verdict(const struct notebook_result *sheet, const struct cell_scor
     if (mark_awaits_marking(sheet, mark))
         return xstrdup("to be marked by hand");
     const struct score *score = &mark->score;
-    bool explained = score->outcome == OUTCOME_FAILED || score->outcome == OUTCOME_UNREADABLE;
+    bool explained =
+        mark->hint[0] || score->outcome == OUTCOME_FAILED || score->outcome == OUTCOME_UNREADABLE;
     return xasprintf("%s%s%s", outcome_phrase(score->outcome), explained ? ": " : "",
                      !explained      ? ""
                      : mark->hint[0] ? mark->hint

@@ -41,7 +41,9 @@ def test_nobody_is_dropped_for_where_they_put_their_work(user):
     course.put("submitted/nobody.ipynb", right(course))
 
     process = course.run("--due", "2026-10-02", "--late-penalty", "1")
-    rows = {line.split()[0]: line for line in process.stdout.splitlines() if line}
+    table, identical, _ = process.stdout.split("\n\n")
+    rows = {line.split()[0]: line for line in table.splitlines()}
+    assert identical == "case and loose handed in the same answers."
     assert all("10 of 10  graded" in rows[name] for name in ("case", "loose", "zip"))
     assert all("not submitted" in rows[name] for name in ("other", "stray"))
     assert "has no timestamp.txt" in rows["case"]
