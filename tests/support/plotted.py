@@ -208,7 +208,8 @@ if importlib.util.find_spec("seaborn"):
         frame = long_form(rng)
         rows = sorted(frame.itertuples(index=False, name=None))
         sns.barplot(pd.concat([frame, frame]), x="x", y="y", hue="hue", errorbar="sd")
-        assert (sorted(bars()), described()["truncated"]) == (rows, False)
+        drawn = sorted(bar for bar in bars() if bar[2] is not None)
+        assert (drawn, described()["truncated"]) == (rows, False)
         for draw in sns.scatterplot, sns.lineplot, sns.stripplot, sns.pointplot:
             draw(frame, x="x", y="y", hue="hue", ax=plt.figure().gca())
             chart = described()["elements"]

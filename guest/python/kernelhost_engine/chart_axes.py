@@ -30,9 +30,20 @@ class Scale:
         elif "Category" in name:
             self.kind = "categorical"
             self.categories = {place: str(text) for text, place in axis.units._mapping.items()}
-        self.is_numeric = self.kind not in ("datetime", "categorical")
         self.ticks = list(axis.get_majorticklocs())
         self.tick_labels = list(map(str, axis.get_major_formatter().format_ticks(self.ticks)))
+        if self.kind == "linear" and self._is_slotted():
+            self.kind, self.categories = "categorical", self.names()
+        self.is_numeric = self.kind not in ("datetime", "categorical")
+
+    def _is_slotted(self) -> bool:
+        """seaborn before 0.13 draws categories at 0, 1, 2 on an axis that just holds them."""
+        places = sorted(self.names())
+        return (
+            not self.axis.axes.containers
+            and places == list(range(max(len(places), 1)))
+            and sorted(self.axis.get_view_interval()) == [-0.5, len(places) - 0.5]
+        )
 
     def read(self, place: Any) -> Any:
         if not np.isfinite(place):

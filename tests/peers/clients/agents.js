@@ -16,7 +16,9 @@ function calling(...calls) {
 }
 
 const outputs = ({ newItems }) =>
-  newItems.filter(({ type }) => type === "tool_call_output_item").map(({ output }) => JSON.stringify(output));
+  newItems.filter(({ type }) => type === "tool_call_output_item").map(({ output }) =>
+    JSON.stringify(output)
+  );
 
 test("OpenAI's agents keep state from call to call over MCP", async (t) => {
   const url = `${SERVER_URL}/mcp?session=openai`;
@@ -29,7 +31,10 @@ test("OpenAI's agents keep state from call to call over MCP", async (t) => {
 });
 
 test("LangChain keeps state from call to call over MCP", async (t) => {
-  const kernelhost = { url: `${SERVER_URL}/mcp`, headers: { ...headers, "Kernelhost-Session": "chain" } };
+  const kernelhost = {
+    url: `${SERVER_URL}/mcp`,
+    headers: { ...headers, "Kernelhost-Session": "chain" },
+  };
   const client = new MultiServerMCPClient({ mcpServers: { kernelhost } });
   t.after(() => client.close());
   const tools = await client.getTools();
@@ -48,7 +53,9 @@ test("OpenAI's sandbox agent works in an E2B sandbox with its defaults", async (
   const session = await client.create({ manifest });
   t.after(() => session.close());
   const model = calling(["exec_command", { cmd: "echo $PWD $(($(cat in/n) + 1)) | tee out" }]);
-  const result = await run(new SandboxAgent({ name: "coder", model }), "go", { sandbox: { session } });
+  const result = await run(new SandboxAgent({ name: "coder", model }), "go", {
+    sandbox: { session },
+  });
   assert.match(outputs(result)[0], /\/workspace 42/);
 
   const other = await client.create({ manifest: new Manifest() });

@@ -28,7 +28,9 @@ test("runCode keeps state, streams, takes variables and reports errors", async (
   assert.deepEqual([error.name, error.value], ["ZeroDivisionError", "division by zero"]);
   const long = await sandbox.runCode("raise ValueError('a' * 40000)");
   assert.equal(long.error.value, "a".repeat(40000));
-  assert.deepEqual((await sandbox.runCode("echo $SHOP", { language: "bash" })).logs.stdout, ["a\n"]);
+  assert.deepEqual((await sandbox.runCode("echo $SHOP", { language: "bash" })).logs.stdout, [
+    "a\n",
+  ]);
 });
 
 test("a timeout interrupts the cell and keeps the variables", async () => {
@@ -183,7 +185,9 @@ test("forks and snapshots have the variables and files, and outlive their sandbo
   await source.kill();
   const listed = await Sandbox.listSnapshots({ sandboxId: source.sandboxId }).nextItems();
   assert.deepEqual(listed, [{ snapshotId, names: ["base-state:default"] }]);
-  for (const copy of [...forks, await Sandbox.create(snapshotId), await Sandbox.create("base-state")]) {
+  for (
+    const copy of [...forks, await Sandbox.create(snapshotId), await Sandbox.create("base-state")]
+  ) {
     const { text } = await copy.runCode("kept += 1; kept, open('a').read(), os.environ['SHOP']");
     assert.equal(text, "(8, 'file', 's')");
     await copy.kill();
@@ -207,12 +211,15 @@ test("an SDK that ignores E2B_SANDBOX_URL has nowhere to send code", async () =>
 });
 
 test("what is lacking says so, and a wrong key is refused", async () => {
-  for (const attempt of [
-    () => refused({ language: "java" }),
-    () => files.watchDir(".", () => {}),
-    () => sandbox.pty.create({ cols: 80, rows: 24, onData() {} }),
-    () => Sandbox.create({ network: { denyOut: ["0.0.0.0/0"] } }),
-  ])
+  for (
+    const attempt of [
+      () => refused({ language: "java" }),
+      () => files.watchDir(".", () => {}),
+      () => sandbox.pty.create({ cols: 80, rows: 24, onData() {} }),
+      () => Sandbox.create({ network: { denyOut: ["0.0.0.0/0"] } }),
+    ]
+  ) {
     await assert.rejects(attempt, /not supported/, String(attempt));
+  }
   await assert.rejects(Sandbox.create({ apiKey: "wrong" }), { name: "AuthenticationError" });
 });

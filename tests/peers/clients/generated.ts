@@ -10,7 +10,10 @@ const client = createClient<paths>({ baseUrl: process.env.SERVER_URL, headers })
 const params = { path: { name: "generated" } };
 const route = "/v1/sessions/{name}/execute";
 
-const { data } = await client.POST(route, { params, body: { code: "x = 41; {'n': x}", value: true } });
+const { data } = await client.POST(route, {
+  params,
+  body: { code: "x = 41; {'n': x}", value: true },
+});
 assert.ok(data && "status" in data);
 const status: Schemas["Result"]["status"] = data.status;
 assert.deepEqual([status, data.value, data.usage.wall_ms > 0], ["ok", { n: 41 }, true]);

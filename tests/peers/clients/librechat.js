@@ -8,7 +8,12 @@ import { createBashExecutionTool, createCodeExecutionTool } from "@librechat/age
 const baseUrl = `${SERVER_URL}/librechat`;
 
 function signed(sub) {
-  const claims = { iss: "librechat", aud: "codeapi", sub, exp: Math.floor(Date.now() / 1000) + 300 };
+  const claims = {
+    iss: "librechat",
+    aud: "codeapi",
+    sub,
+    exp: Math.floor(Date.now() / 1000) + 300,
+  };
   const text = [{ alg: "EdDSA", typ: "JWT" }, claims]
     .map((part) => Buffer.from(JSON.stringify(part)).toString("base64url"))
     .join(".");
@@ -16,7 +21,10 @@ function signed(sub) {
   return { Authorization: `Bearer ${text}.${signature.toString("base64url")}` };
 }
 
-const ways = { key: (user) => ({ "X-API-Key": SERVER_TOKEN, "User-Id": user }), "signed token": signed };
+const ways = {
+  key: (user) => ({ "X-API-Key": SERVER_TOKEN, "User-Id": user }),
+  "signed token": signed,
+};
 
 for (const [way, as] of Object.entries(ways)) {
   test(`by ${way}, a user's file goes in and a result comes out, for that user alone`, async () => {
@@ -25,21 +33,42 @@ for (const [way, as] of Object.entries(ways)) {
     body.append("file", new Blob(["n\n41\n"]), "销量.csv");
     const upload = await fetch(`${baseUrl}/upload`, { method: "POST", headers: as("ada"), body });
     const { storage_session_id, files } = await upload.json();
-    const input = { id: files[0].fileId, name: files[0].filename, storage_session_id, kind: "user" };
+    const input = {
+      id: files[0].fileId,
+      name: files[0].filename,
+      storage_session_id,
+      kind: "user",
+    };
 
     const use = (make, user, args, inputs) => {
       const tool = make({ baseUrl, authHeaders: as(user) });
-      return tool.invoke({ type: "tool_call", id: "c", name: tool.name, args, _injected_files: inputs });
+      return tool.invoke({
+        type: "tool_call",
+        id: "c",
+        name: tool.name,
+        args,
+        _injected_files: inputs,
+      });
     };
-    const code = "n = int(open('销量.csv').read().split()[1]) + 1; print(n, file=open('out', 'w')); print(n)";
-    const { content, artifact } = await use(createCodeExecutionTool, "ada", { lang: "py", code }, [input]);
+    const code =
+      "n = int(open('销量.csv').read().split()[1]) + 1; print(n, file=open('out', 'w')); print(n)";
+    const { content, artifact } = await use(createCodeExecutionTool, "ada", { lang: "py", code }, [
+      input,
+    ]);
     assert.match(content, /stdout:\n42/);
     const made = artifact.files.find(({ name }) => name === "out");
     const download = (user) =>
-      fetch(`${baseUrl}/download/${made.storage_session_id}/${made.id}?kind=user`, { headers: as(user) });
-    assert.deepEqual([await (await download("ada")).text(), (await download("bob")).status], ["42\n", 403]);
+      fetch(`${baseUrl}/download/${made.storage_session_id}/${made.id}?kind=user`, {
+        headers: as(user),
+      });
+    assert.deepEqual([await (await download("ada")).text(), (await download("bob")).status], [
+      "42\n",
+      403,
+    ]);
 
-    const shell = await use(createBashExecutionTool, "ada", { command: "cat out; cat none" }, [made]);
+    const shell = await use(createBashExecutionTool, "ada", { command: "cat out; cat none" }, [
+      made,
+    ]);
     assert.match(shell.content, /stdout:\n42\n[^]*No such file/);
     await assert.rejects(use(createCodeExecutionTool, "bob", { lang: "py", code }, [input]));
   });

@@ -47,7 +47,8 @@ for (const [name, make] of Object.entries(ways)) {
 
     const first = await callTool({ name: "execute", arguments: { code: "import time; x = 6" } });
     const session = first._meta["kernelhost/session"];
-    const use = (name, more, options) => callTool({ name, arguments: { session, ...more } }, options);
+    const use = (name, more, options) =>
+      callTool({ name, arguments: { session, ...more } }, options);
 
     const shown = await use("execute", { code: "display({'image/png': 'AAAA'}, raw=True)" });
     assert.deepEqual(shown.content[0], { type: "image", mimeType: "image/png", data: "AAAA" });
