@@ -166,7 +166,7 @@ def make_class(metaclass: type, name: str, bases: tuple[type, ...], body: dict[s
     try:
         for base in changeable:
             type.__setattr__(base, "__init_subclass__", classmethod(_ignore_subclass))
-        made = type.__new__(metaclass, name, bases, body)
+        made: Any = type.__new__(metaclass, name, bases, body)
     finally:
         for base in changeable:
             type.__setattr__(base, "__init_subclass__", hooks[base])
@@ -261,11 +261,12 @@ def _reduce_error(_: Any, error: BaseException) -> Any:
 
 def reduce_named(value: Any, name: str) -> Any:
     """For an object that asks to be saved by name."""
-    if _is_importable(value, pickle.whichmodule(value, name), name):
+    home = pickle.whichmodule(value, name)  # type: ignore[attr-defined]
+    if _is_importable(value, home, name):
         return name
-    kind = type(value)
+    kind: Any = type(value)
     if kind is typing.TypeVar:
-        traits = {each: True for each in VARIANCES if getattr(value, f"__{each}__", False)}
+        traits: Any = {each: True for each in VARIANCES if getattr(value, f"__{each}__", False)}
         make = functools.partial(kind, bound=value.__bound__, **traits)
         return make, (name, *value.__constraints__)
     if kind.__name__ in ("ParamSpec", "TypeVarTuple"):
@@ -304,7 +305,7 @@ def _reduce_property(_: Any, value: property) -> Any:
     return type(value), arguments, getattr(value, "__dict__", None) or None
 
 
-REDUCERS = {
+REDUCERS: dict[str, Any] = {
     "builtins.type+": _reduce_class,
     "builtins.function": _reduce_function,
     "builtins.code": lambda _, code: (make_code, (MAGIC_NUMBER, marshal.dumps(code))),

@@ -28,7 +28,7 @@ def make_closed(mode: str, name: Any, encoding: str | None, buffered: bool) -> A
     kind = (
         "BufferedRandom" if "+" in mode else "BufferedReader" if "r" in mode else "BufferedWriter"
     )
-    file = getattr(io, kind)(raw) if buffered else raw
+    file: Any = getattr(io, kind)(raw) if buffered else raw
     if encoding:
         file = io.TextIOWrapper(file, encoding)
         file.mode = mode
@@ -129,7 +129,7 @@ def match_again(pattern: Any, text: Any, start: int, end: int, spans: Any) -> An
 
 
 def spent_generator() -> Any:
-    generator: Any = (each for each in ())
+    generator: Any = (each for each in "")
     generator.close()
     return generator
 

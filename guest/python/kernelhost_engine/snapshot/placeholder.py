@@ -71,7 +71,7 @@ class Finder:
             each = waiting.pop()
             if (key := id(each)) in self._reasons:
                 return self._reasons[key]
-            if key in seen or key in self._clean or key in self._borders or _is_module(each):
+            if key in seen or key in self._clean or key in self._borders or _is_imported(each):
                 continue
             if referents := gc.get_referents(each):
                 seen.add(key)
@@ -80,5 +80,8 @@ class Finder:
         return None
 
 
-def _is_module(value: Any) -> bool:
+def _is_imported(value: Any) -> bool:
+    """What is saved by name holds nothing that was lost."""
+    if issubclass(type(value), type):
+        return value.__module__ != "__main__"
     return type(value) is ModuleType or type(value) is dict and "__spec__" in value

@@ -10,6 +10,8 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import reduce
+from operator import getitem
 from typing import Any, Callable, NamedTuple
 
 SHELL_TRAITS = "ast_node_interactivity", "automagic", "xmode"
@@ -84,7 +86,10 @@ def restore_surroundings(shell: Any, saved: dict[str, Any]) -> None:
 def _pandas_options(pandas: Any, _: Any) -> dict[str, Any]:
     config = pandas._config.config
     known = config._registered_options.items()
-    values = ((name, option, pandas.get_option(name)) for name, option in known)
+    values = (
+        (name, option, reduce(getitem, name.split("."), config._global_config))
+        for name, option in known
+    )
     return {name: value for name, option, value in values if value is not option.defval}
 
 
