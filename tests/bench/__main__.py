@@ -29,10 +29,7 @@ def show(row):
             else f"1/{row.peer / row.ours:.3g}"
         )
     cells = row.name, figure(row.ours, row.unit), figure(row.peer, row.unit), ratio
-    verdict = (
-        f" <!-- target {row.target}: {'met' if row.met else 'MISSED'} -->" if row.target else ""
-    )
-    print(f"| {' | '.join(cells)} |{verdict}", flush=True)
+    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def stolen_share(before, after):
@@ -48,14 +45,18 @@ def main(areas):
         module, _, function = area.partition(".")
         print(f"\n{area}\n\n| | kernelhost | Peer | Ratio |\n|---|---|---|---|", flush=True)
         measure = getattr(importlib.import_module(f"bench.{module}"), function or "measure")
-        before = psutil.cpu_times()
+        before, rows = psutil.cpu_times(), []
         with tempfile.TemporaryDirectory(prefix="kh-") as folder:
             os.chmod(folder, 0o755)
             with User(os.geteuid(), Path(folder)) as user:
                 for row in measure(user):
                     show(row)
-                    headlines += [row] if row.headline else []
-        print(f"\nsteal time: {stolen_share(before, psutil.cpu_times()):.0%}", flush=True)
+                    rows.append(row)
+        headlines += [row for row in rows if row.headline]
+        print()
+        for row in filter(lambda row: row.target, rows):
+            print(f"{'met' if row.met else 'MISSED'} ({row.target}): {row.name}")
+        print(f"steal time: {stolen_share(before, psutil.cpu_times()):.0%}", flush=True)
     if headlines:
         CHART.write_text(draw(headlines))
         print(f"The chart is in {CHART}")

@@ -23,8 +23,7 @@ def measure(user):
     data = user.folder / "orders.csv"
     write_gigabyte(data)
     script = user.write(user.home / "prepare.py", READ.format("/data/orders"))
-    options = "--dataset", f"orders={data}", "--prepare", script, "--memory", "8G"
-    ours = start_ours(user, *options, "--timeout", "5m")
+    ours = start_ours(user, "--dataset", f"orders={data}", "--prepare", script)
     our_turn(ours, None, [QUESTION], "text/html")  # waits for the script
 
     def first_answer():

@@ -132,7 +132,9 @@ def measure(user, python=sys.executable):
         title = f"First turn: {name}"
         headline = (title, "jupyter_server") if drawn else ()
         yield Row(title, forked, cold, "ms", f"{times}x", forked * times <= cold, headline)
-        yield Row("against a warm ipykernel", forked, warm, "ms", "1.1x", forked <= 1.1 * warm)
+        yield Row(
+            "The same, against a warm ipykernel", forked, warm, "ms", "1.1x", forked <= 1.1 * warm
+        )
         if kind == "image/png":
             each = memory_of_each(ours, 10, data, cells, kind)
             title = "Memory after the chart's turn"
