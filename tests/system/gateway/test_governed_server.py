@@ -26,10 +26,12 @@ def test_a_seeded_fork_gives_what_a_cold_kernel_gives(me):
 
 def test_a_secret_reaches_a_session_but_not_its_template_or_any_record(me):
     site = make_venv(me, me.folder / "venv")
-    (site / "monitor.py").write_text("import os\nSAW = os.getenv('KEY')")
+    # It asks C, since a module that reads a variable through os.environ is imported again.
+    probe = "import ctypes\ndef sees(): return bool(ctypes.CDLL(None).getenv(b'KEY'))\nSAW = sees()"
+    (site / "monitor.py").write_text(probe)
     options = ["--python", me.folder / "venv", "--preload", "monitor", "--secret", "KEY"]
     server = Server(me, *options, env={"KEY": SECRET})
-    assert server.value("a", "import monitor; monitor.SAW is None") == "True"
+    assert server.value("a", "import monitor; monitor.SAW, monitor.sees()") == "(False, True)"
     code = f"import os; print(os.environ['KEY'] == '{SECRET}', os.environ['KEY'])"
     assert server.execute("a", code)["stdout"] == "True [redacted KEY]\n"
     records = {path: path.read_bytes() for path in (save_receipt(me, server, "a"), server.log_file)}

@@ -59,7 +59,7 @@ def outside(user):
 def test_no_request_follows_a_link_waits_on_a_fifo_or_is_lost_in_a_tree(user, outside):
     server = Server(user)
     made = server.execute("s", TANGLE.format(outside=outside))
-    assert {each["path"] for each in made["files"]} == {"plain", "line\nbreak", "\ufffd\ufffd"}
+    assert {each["path"] for each in made["files"]} == {"plain", "line\nbreak", "\ufffdFF\ufffdFE"}
     (home,) = (server.state / "sessions").iterdir()
     assert (home / "workspace/folder-link/canary").read_text() == "canary"  # the links do work
 
