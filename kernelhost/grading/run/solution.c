@@ -28,9 +28,45 @@ static bool wants_referee(const struct assignment *assignment)
     return assignment->settings.referee && !assignment->settings.strict;
 }
 
+/* Whether one of the instructor's notebooks, solutions included, has any of these words. */
+static bool mentions(const struct assignment *assignment, const char *const *words)
+{
+    for (size_t i = 0; i < assignment->files.notebooks.count; i++) {
+        AUTO_BUFFER struct buffer text = {0};
+        if (!assignment_read_text(assignment, assignment->files.notebooks.items[i], &text))
+            return true;
+        for (const char *const *word = words; *word; word++)
+            if (bytes_contain(buffer_view(&text), *word))
+                return true;
+    }
+    return !assignment->files.notebooks.count || !assignment->has_source;
+}
+
+/*
+ * The default template is for code that nobody has seen yet, and imports all that is common. Here
+ * the solution shows what will be used, and a smaller template starts and forks sooner.
+ */
+static void narrow_preload(const struct assignment *assignment, struct profile *profile)
+{
+    static const char *const HEAVY[] = {"scipy",   "seaborn", "sklearn", "statsmodels",
+                                        "parquet", "xlsx",    NULL};
+    static const char *const PLOTS[] = {"matplotlib", ".plot", ".hist(", NULL};
+    if (profile->preload_named || mentions(assignment, HEAVY))
+        return;
+    bool plots = mentions(assignment, PLOTS);
+    struct strings kept = {0};
+    for (size_t i = 0; i < profile->preload.count; i++)
+        if (plots || !starts_with(profile->preload.items[i], PLOTS[0]))
+            strings_addf(&kept, "?%s", profile->preload.items[i]); /* which may be missing */
+    strings_free(&profile->preload);
+    profile->preload = kept;
+    profile->preload_named = true;
+}
+
 void solution_prepare_profile(const struct assignment *assignment, struct profile *profile)
 {
     strings_add(&profile->env, "NBGRADER_EXECUTION=autograde");
+    narrow_preload(assignment, profile);
     if (wants_referee(assignment))
         strings_add(&profile->preload, GRADING_PACKAGE ".judge");
     if (assignment->masters[0]->otter)
