@@ -68,9 +68,10 @@ def _is_outside(path: str) -> bool:
         spelled = [line.split()[4] for line in table]
     points = [re.sub(r"\\(\d{3})", lambda code: chr(int(code[1], 8)), each) for each in spelled]
     point = max((each for each in points if _within(path, each)), key=len)
-    return (
-        point in ("/", "/tmp", os.environ["HOME"]) and point != os.environ["KERNELHOST_WORKSPACE"]
-    )
+    workspace, temporary = os.environ["KERNELHOST_WORKSPACE"], "/var/tmp"
+    if point == temporary and not _within(workspace, temporary):
+        return False  # nobody expects the host's files there
+    return point in ("/", "/tmp", temporary, os.environ["HOME"]) and point != workspace
 
 
 def _paths_in(error: BaseException) -> list[str]:
@@ -111,8 +112,8 @@ def _about_path(error: BaseException) -> str | None:
 def _remedy(spelled: str, path: str, workspace: str, writing: bool) -> str:
     if spelled.startswith("..") or _is_near(path):
         return (
-            f"The workspace is {workspace}; --project (or --everyday) makes it the whole "
-            "project, and --mount PATH shows one more folder."
+            f"The workspace is {workspace}; --project DIR or --project auto widens it, and "
+            "--mount PATH shows one more folder."
         )
     if writing:
         return f"Cells can write in {workspace}."
@@ -123,8 +124,8 @@ def _remedy(spelled: str, path: str, workspace: str, writing: bool) -> str:
 
 def _about_host(causes: list[BaseException]) -> str | None:
     text = "\n".join(str(each)[:2000] for each in causes)
-    if not re.search(NO_HOST, text):
-        return None
+    if not re.search(NO_HOST, text) or "kernelhost cannot" in text:
+        return None  # in the second case the host is allowed, and the proxy has said what failed
     frames = [frame for each in causes for frame, _ in traceback.walk_tb(each.__traceback__)]
     host, port = (next(iter(re.findall(pattern, text)), None) for pattern in (HOST, PORT))
     for frame in frames:

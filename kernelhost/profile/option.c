@@ -167,6 +167,7 @@ void options_set_defaults(struct profile *profile, enum profile_use use)
             option->set(&value, &never);
     }
     profile->preload_named = false;
+    profile->for_server = use == USE_SERVER;
     profile->disk_spares_workspace = use == USE_PERSONAL;
     if (use == USE_PERSONAL)
         profile->quota.memory = (uint64_t)sysconf(_SC_PHYS_PAGES) / 2 * (uint64_t)getpagesize();

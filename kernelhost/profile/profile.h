@@ -54,7 +54,8 @@ struct profile {
     bool allow_connections; /* a server may hand out ZeroMQ connection files */
     char *expect;           /* a file with a JSON Schema */
     char *wheels;
-    char *pin;    /* a digest, or a file that holds one */
+    char *pin; /* a digest, or a file that holds one */
+    bool for_server;
     char *config; /* the file that all this came from */
 
     /* Set by place_workspace, if at all. */

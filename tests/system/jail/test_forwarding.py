@@ -62,6 +62,8 @@ def test_one_host_and_port_is_reached_and_every_refusal_names_its_cause(user):
     fetch = "import urllib.request as u; u.build_opener(u.ProxyHandler({})).open"
     said = kernel.run(f"{fetch}('http://localhost:{other.port}/')").error["traceback"][-1]
     assert f"--allow-host localhost:{other.port}" in said
+    proxied = kernel.run(f"u.urlopen('http://127.0.0.1:{down}/')").error
+    assert "cannot reach" in proxied["evalue"] and "--allow" not in proxied["traceback"][-1]
     assert (allowed.visits, private.visits, other.visits) == (1, 0, 0)
 
 
