@@ -48,8 +48,9 @@ static void remember(struct idempotency *idempotency, const struct message *mess
 static bool recall(void *context, struct message *message, uint64_t offset)
 {
     struct supervisor *s = context;
-    if (message->channel == CHANNEL_HOST && message_is(message, JOURNAL_GAP) &&
-        scan_equals(message_field(message, "reason"), "lost"))
+    bool is_gap = message->channel == CHANNEL_HOST && message_is(message, JOURNAL_GAP);
+    s->idempotency->had_cells |= is_gap;
+    if (is_gap && scan_equals(message_field(message, "reason"), "lost"))
         log_warning(s->config->id,
                     "the journal is damaged or incomplete from byte %.0f to %.0f; the rest is kept",
                     (double)offset, scan_number(message_field(message, "next"), 0));

@@ -240,8 +240,8 @@ static void play(struct bytes input)
 extern char COUNTERS[] __asm__("__start___sancov_cntrs");
 extern char COUNTERS_END[] __asm__("__stop___sancov_cntrs");
 
-__attribute__((no_sanitize("address", "coverage"))) static void copy(volatile char *to,
-                                                                     const char *from, size_t size)
+__attribute__((no_sanitize("address"))) static void copy(volatile char *to, const char *from,
+                                                         size_t size)
 {
     while (size--)
         *to++ = *from++;
