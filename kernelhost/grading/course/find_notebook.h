@@ -15,7 +15,7 @@ struct candidates candidates_open(int dir, const struct strings *paths);
 
 /*
  * The file with the master's name or, failing that, the one with most of its cells. Anything
- * unusual is noted on the sheet. NULL with err->number ENOENT if nothing like it was handed in.
+ * unusual is noted in the result. NULL with err->number ENOENT if nothing like it was handed in.
  */
 struct notebook *find_notebook(const struct candidates *candidates,
                                const struct assignment *assignment, struct notebook_result *sheet,

@@ -79,10 +79,11 @@ int gradebook_add_roster(const struct assignment *assignment, struct strings *st
     return database_end(gradebook, err);
 }
 
-static void load_sheet(struct database *gradebook, const char *submission,
-                       struct notebook_result *sheet)
+static void load_notebook(struct database *gradebook, const char *submission,
+                          struct notebook_result *sheet)
 {
-    sqlite3_stmt *found = database_query(gradebook, "sheet", "ss", submission, sheet->master->name);
+    sqlite3_stmt *found =
+        database_query(gradebook, "submitted_notebook", "ss", submission, sheet->master->name);
     if (!database_next(gradebook, found))
         return;
     sheet->penalty = sqlite3_column_double(found, 2);
@@ -126,18 +127,18 @@ struct result *gradebook_load(const struct assignment *assignment, const char *s
     if (database_next(gradebook, row)) {
         result->extension = column_moment(row, 1, 0);
         for (size_t i = 0; i < assignment->count; i++)
-            load_sheet(gradebook, column_text(row, 0), &result->sheets[i]);
+            load_notebook(gradebook, column_text(row, 0), &result->sheets[i]);
     }
     return database_end(gradebook, err) < 0 ? NULL : TAKE(result);
 }
 
-static void save_sheet(struct database *gradebook, const char *submission,
-                       const struct notebook_result *sheet, bool scores, bool resubmitted)
+static void save_notebook(struct database *gradebook, const char *submission,
+                          const struct notebook_result *sheet, bool scores, bool resubmitted)
 {
     AUTO_STRINGS struct strings warnings = {0};
     sheet_list_warnings(sheet, &warnings);
     bool flag = scores && (warnings.count || sheet->state == SHEET_NOT_GRADED);
-    sqlite3_stmt *row = database_query(gradebook, "save_sheet", "ssdi", submission,
+    sqlite3_stmt *row = database_query(gradebook, "save_submitted_notebook", "ssdi", submission,
                                        sheet->master->name, sheet->penalty, flag);
     if (!database_next(gradebook, row) || !scores)
         return;
@@ -182,7 +183,8 @@ int gradebook_save(const struct result *result, bool scores, struct error *err)
                              moment_text(result->extension ? result->extension : NAN, true).text);
         if (database_next(gradebook, row))
             for (size_t i = 0; i < assignment->count; i++)
-                save_sheet(gradebook, column_text(row, 0), &result->sheets[i], scores, resubmitted);
+                save_notebook(gradebook, column_text(row, 0), &result->sheets[i], scores,
+                              resubmitted);
     }
     return database_end(gradebook, err);
 }

@@ -124,13 +124,13 @@ FROM assignment WHERE name = ?1
 ON CONFLICT (assignment_id, student_id)
 DO UPDATE SET timestamp = excluded.timestamp, extension = excluded.extension RETURNING id;
 
--- sheet(submission id, notebook name)
+-- submitted_notebook(submission id, notebook name)
 SELECT s.id, s.notebook_id, s.late_submission_penalty
 FROM submitted_assignment a JOIN notebook n ON n.assignment_id = a.assignment_id
 JOIN submitted_notebook s ON s.notebook_id = n.id AND s.assignment_id = a.id
 WHERE a.id = ?1 AND n.name = ?2;
 
--- save_sheet(submission id, notebook name, penalty, flag)
+-- save_submitted_notebook(submission id, notebook name, penalty, flag)
 INSERT INTO submitted_notebook (id, assignment_id, notebook_id, late_submission_penalty, flagged)
 SELECT lower(hex(randomblob(16))), a.id, n.id, nullif(?3, 0), ?4
 FROM submitted_assignment a JOIN notebook n ON n.assignment_id = a.assignment_id
@@ -139,7 +139,7 @@ ON CONFLICT (notebook_id, assignment_id)
 DO UPDATE SET late_submission_penalty = nullif(?3, 0), flagged = coalesce(flagged, 0) OR ?4
 RETURNING id, notebook_id;
 
--- marks(sheet id, notebook id)
+-- marks(submitted notebook id, notebook id)
 SELECT b.name, max(g.auto_score), max(g.manual_score), max(g.extra_credit),
        max(coalesce(c.manual_comment, m.comment)),
        max(g.needs_manual_grade AND g.manual_score = a.marked_score AND a.marked_answer <> a.answer)
@@ -150,7 +150,7 @@ LEFT JOIN kernelhost_mark m ON m.grade_id = g.id
 LEFT JOIN kernelhost_answer a ON a.submitted_notebook = ?1 AND a.cell = b.name
 WHERE b.notebook_id = ?2 GROUP BY b.name;
 
--- save_answer(sheet id, notebook id, cell name, digest, resubmitted, blank)
+-- save_answer(submitted notebook id, notebook id, cell name, digest, resubmitted, blank)
 -- Runs before save_grade, while needs_manual_grade still says whether a person has looked since the
 -- last run. Where no digest was kept, a new time or an answer turned blank shows a change.
 REPLACE INTO kernelhost_answer
@@ -164,20 +164,20 @@ LEFT JOIN grade g ON g.cell_id = b.id AND g.notebook_id = ?1
 LEFT JOIN kernelhost_answer a ON a.submitted_notebook = ?1 AND a.cell = ?3
 WHERE b.notebook_id = ?2 AND b.name = ?3 AND b.type IN ('GradeCell', 'TaskCell');
 
--- flag_stale_marks(sheet id)
+-- flag_stale_marks(submitted notebook id)
 UPDATE submitted_notebook SET flagged = 1 WHERE id = ?1 AND EXISTS (
     SELECT 1 FROM kernelhost_answer
     WHERE submitted_notebook = ?1 AND marked_score NOT NULL AND marked_answer <> answer
 );
 
--- save_grade(sheet id, notebook id, cell name, score, needs a person)
+-- save_grade(submitted notebook id, notebook id, cell name, score, needs a person)
 INSERT INTO grade (id, notebook_id, cell_id, auto_score, needs_manual_grade)
 SELECT lower(hex(randomblob(16))), ?1, id, ?4, ?5 FROM base_cell
 WHERE notebook_id = ?2 AND name = ?3 AND type IN ('GradeCell', 'TaskCell')
 ON CONFLICT (cell_id, notebook_id)
 DO UPDATE SET auto_score = ?4, needs_manual_grade = ?5 OR manual_score IS NOT NULL;
 
--- save_comment(sheet id, notebook id, cell name, comment)
+-- save_comment(submitted notebook id, notebook id, cell name, comment)
 INSERT INTO comment (id, notebook_id, cell_id, auto_comment)
 SELECT lower(hex(randomblob(16))), ?1, id, ?4 FROM base_cell
 WHERE notebook_id = ?2 AND name = ?3 AND type IN ('SolutionCell', 'TaskCell')
