@@ -1,5 +1,6 @@
 #include "kernelhost/grading/reports/summary.h"
 
+#include <math.h>
 #include <stdio.h>
 
 #include "base/text.h"
@@ -62,9 +63,11 @@ static void print_questions(const struct result *result, int width)
             bool awaiting = mark_awaits_marking(sheet, mark);
             if (role_has_points(&mark->cell->role))
                 printf("  %-*s  %12s  %s\n", width - 2, name, points_earned(sheet, mark).text,
-                       awaiting ? "to be marked by hand"
-                       : why[0] ? why
-                                : outcome_phrase(mark->score.outcome));
+                       awaiting               ? "to be marked by hand"
+                       : mark->stale          ? "marked by hand before the answer changed"
+                       : !isnan(mark->manual) ? "marked by hand"
+                       : why[0]               ? why
+                                              : outcome_phrase(mark->score.outcome));
         }
         for (size_t n = 0; n < sheet->notes.count; n++)
             printf("  %s\n", sheet->notes.items[n].text);

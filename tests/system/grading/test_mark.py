@@ -98,7 +98,8 @@ def test_a_mark_is_flagged_when_its_answer_changes_until_someone_has_looked(me):
     assert (ada["score"], ada["status"], bob["status"]) == (9, "needs review", "graded")
     assert "Neat &lt;b&gt;." in course.feedback("ada")
     assert marker.give("why", "ada", seen=seen, base=1) == 409
-    assert course.grade("--student", "ada")["ada"]["status"] == "needs review"
+    again = course.run("--student", "ada").stdout
+    assert "needs review" in again and "marked by hand before the answer changed" in again
     assert marker.give("why", "ada", base=0) == 200
     assert marker.student("why", "ada")["status"] == "graded"
 
