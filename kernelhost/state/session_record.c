@@ -98,13 +98,12 @@ void record_text_free(struct record_text *text)
     buffer_free(&text->json);
 }
 
+/* The owner comes second, or a crash in between would leave what looks like a lost record. */
 int record_store(int sessions, const struct record_text *text, struct error *err)
 {
     AUTO_CLOSE int folder = openat(sessions, text->id.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    bool is_new = folder >= 0 && symlinkat(text->owner, folder, OWNER_LINK) == 0;
-    if ((!is_new && errno != EEXIST) ||
-        file_replace(folder, RECORD_FILE, buffer_view(&text->json), 0600, err) < 0 ||
-        (is_new && fsync(sessions) < 0))
+    if (folder < 0 || file_replace(folder, RECORD_FILE, buffer_view(&text->json), 0600, err) < 0 ||
+        (symlinkat(text->owner, folder, OWNER_LINK) == 0 ? fsync(sessions) < 0 : errno != EEXIST))
         return error_system(err, "cannot write the session's record");
     return 0;
 }
