@@ -93,8 +93,9 @@ uint64_t jail_deleted_bytes(const struct jail *jail)
         search_mappings(&search, process);
     }
     AUTO_FREE struct held_file *files = search.files;
-    if (files)
-        qsort(files, search.count, sizeof *files, by_inode_then_size);
+    if (!files)
+        return 0;
+    qsort(files, search.count, sizeof *files, by_inode_then_size);
     uint64_t sum = 0;
     for (size_t i = 0; i < search.count; i++)
         if (i + 1 == search.count || files[i + 1].inode != files[i].inode)

@@ -2,7 +2,8 @@
 
 start.py                      in a jail
 start.py heir SESSION         in a jail whose engine has ended or given way
-start.py template MODULE...   as a template for many jails
+start.py template MODULE...   as a template for many jails; --common adds the common modules, and
+                              --log-imports reports those and the slow ones
 """
 
 import os

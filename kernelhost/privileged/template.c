@@ -119,12 +119,14 @@ static int make_plan(const struct template *template, struct jail_plan *plan, st
     strings_add(&plan->argv, resolved->installation.program);
     strings_add(&plan->argv, GUEST_FOLDER "/python/start.py");
     strings_add(&plan->argv, "template");
-    /* A question mark lets a module be missing, and a plus sign adds the common ones. */
+    /* A question mark lets a module be missing. */
     for (size_t i = 0; i < profile->preload.count; i++)
         strings_addf(&plan->argv, "%s%s", profile->preload_named ? "" : "?",
                      profile->preload.items[i]);
     if (!profile->preload_named && !template->narrow && has_room_for_more(template))
-        strings_add(&plan->argv, "+");
+        strings_add(&plan->argv, "--common");
+    if (profile->for_server)
+        strings_add(&plan->argv, "--log-imports");
     return 0;
 }
 

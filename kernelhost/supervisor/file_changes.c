@@ -63,7 +63,7 @@ void file_changes_add(struct buffer *out, const struct file_changes *changes)
         qsort(all, listing.count, sizeof *all, by_path);
     size_t listed = MIN(listing.count, MAX_LISTED);
     buffer_add_text(out, ",\"files\":[");
-    for (size_t i = 0; i < listed; i++) {
+    for (size_t i = 0; all && i < listed; i++) {
         AUTO_BUFFER struct buffer path = {0};
         file_name_spell(&path, bytes_of(all[i].path));
         buffer_add_text(out, i ? ",{\"path\":" : "{\"path\":");

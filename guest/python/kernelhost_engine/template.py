@@ -40,7 +40,6 @@ from .warm_up import COMMON_MODULES, rehearse
 
 CONFINE_LIBRARY = "/run/kernelhost/confine.so"
 READY, UNFIT, FORKED = b"r", b"u", b"ok"
-AND_COMMON_MODULES = "+"  # among the arguments
 MAX_DESCRIPTORS = 32
 MAX_REASON = 900
 
@@ -65,13 +64,13 @@ def serve(engine: Engine, arguments: list[str], socket_number: int) -> int:
 
     engine.snapshots  # noqa: B018  (imported here, so that no wake has to compile it)
     record = ImportRecord()
-    modules = [name for name in arguments if name != AND_COMMON_MODULES]
+    modules = [name for name in arguments if not name.startswith("--")]
     try:
         _preload(engine, record, modules, {socket_number})
         fork_safety.check_children()
     except Refused as why:
         _decline(keepers, str(why))
-    common = list(filter(_is_installed, COMMON_MODULES)) if modules != arguments else []
+    common = list(filter(_is_installed, COMMON_MODULES)) if "--common" in arguments else []
     shift = None  # between the template and its stand-in, whose turn ends when it is closed
     is_stand_in = False
     if common:
@@ -84,7 +83,8 @@ def serve(engine: Engine, arguments: list[str], socket_number: int) -> int:
 
     preloaded = engine.preloaded = Preloaded(record)
     del record
-    SlowImports(engine.shell, engine.kernel.log)
+    if for_operator := "--log-imports" in arguments:
+        SlowImports(engine.shell, engine.kernel.log)
     run_startup_file(engine.shell)
     gc.collect()
     devices = {fd: path for fd, path in _open_files({0, 1, 2}).items() if path in STATELESS_DEVICES}
@@ -96,7 +96,8 @@ def serve(engine: Engine, arguments: list[str], socket_number: int) -> int:
     if shift and not is_stand_in:
         shift.close()
         packages = {name.partition(".")[0] for name in common if name in preloaded.modules}
-        _log(f"the template has also imported {', '.join(sorted(packages))}")
+        if for_operator:
+            _log(f"the template has also imported {', '.join(sorted(packages))}")
     else:
         keepers.send(READY)
 

@@ -9,11 +9,12 @@ import enum
 import json
 import math
 import numbers
-import sys
 import uuid
 from collections.abc import Iterable, Mapping, Set, ValuesView
 from pathlib import PurePath
 from typing import Any
+
+from .rich import is_a
 
 MAX_SIZE = 900 * 2**10  # the supervisor shortens a reply of more than 1 MiB
 MAX_DEPTH = 50
@@ -29,11 +30,6 @@ def as_json(value: Any) -> Any:
     if len(json.dumps(plain, ensure_ascii=False).encode(errors="replace")) > MAX_SIZE:
         raise UnexpectedValue(TOO_LARGE)
     return plain
-
-
-def _is(value: Any, module: str, *names: str) -> bool:
-    """Imports nothing: a library that is not loaded has made no values."""
-    return any(isinstance(value, getattr(sys.modules.get(module), name, ())) for name in names)
 
 
 def _has_labels(index: Any) -> bool:
@@ -97,31 +93,31 @@ class _Converter:
             return value
         if isinstance(value, Set):
             return sorted(value, key=repr) if isinstance(value, (set, frozenset)) else value
-        if _is(value, "pandas", "DataFrame"):
+        if is_a(value, "pandas", "DataFrame"):
             frame = value.reset_index(allow_duplicates=True) if _has_labels(value.index) else value
             rows = frame.itertuples(index=False, name=None)
             return (_Pairs(zip(frame.columns, row)) for row in rows)
-        if _is(value, "polars", "DataFrame"):
+        if is_a(value, "polars", "DataFrame"):
             return value.iter_rows(named=True)
-        if _is(value, "pandas", "Series"):
+        if is_a(value, "pandas", "Series"):
             return None if _has_labels(value.index) else value
-        if _is(value, "numpy", "matrix"):
+        if is_a(value, "numpy", "matrix"):
             return value.A
-        if _is(value, "numpy", "ndarray"):
+        if is_a(value, "numpy", "ndarray"):
             return value if value.ndim else None
-        if _is(value, "pandas.api.extensions", "ExtensionArray") or _is(value, "pandas", "Index"):
+        if is_a(value, "pandas.api.extensions", "ExtensionArray") or is_a(value, "pandas", "Index"):
             return value
-        return value if _is(value, "polars", "Series") else None
+        return value if is_a(value, "polars", "Series") else None
 
     @staticmethod
     def _simpler(value: Any, path: str) -> Any:
         if type(value).__name__ in ("NAType", "NaTType", "MaskedConstant"):
             return None
-        if isinstance(value, Mapping) or _is(value, "pandas", "Series"):
+        if isinstance(value, Mapping) or is_a(value, "pandas", "Series"):
             return _Pairs(value.items())
-        if _is(value, "numpy", "ndarray"):
+        if is_a(value, "numpy", "ndarray"):
             return value[()]
-        if _is(value, "numpy", "generic"):
+        if is_a(value, "numpy", "generic"):
             return _from_numpy(value)
         if isinstance(value, enum.Enum):
             return value.value
@@ -133,8 +129,10 @@ class _Converter:
             return value.isoformat()
         if isinstance(value, datetime.timedelta):
             return value.total_seconds()
-        if isinstance(value, (str, PurePath, uuid.UUID)) or _is(
-            value, "pandas", "Period", "Interval"
+        if (
+            isinstance(value, (str, PurePath, uuid.UUID))
+            or is_a(value, "pandas", "Period")
+            or is_a(value, "pandas", "Interval")
         ):
             return str.__str__(str(value))
         if dataclasses.is_dataclass(value) and not isinstance(value, type):

@@ -8,6 +8,7 @@ import struct
 from contextlib import ExitStack
 
 import psutil
+from support.kernel import WAIT
 from support.user import PROGRAM
 
 HOST = 4
@@ -26,7 +27,7 @@ def test_a_fork_that_goes_live_before_it_is_configured_stays_the_only_engine(tmp
     other.chmod(0o755)
     link, their_link = socket.socketpair()
     handoff, their_handoff = socket.socketpair(type=socket.SOCK_SEQPACKET)
-    places = {3: their_link, 4: their_handoff}
+    places = {3: their_link, 4: their_link, 5: their_handoff}  # 4 is only passed on
     copies = {place: fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, 10) for place, end in places.items()}
     moves = [(os.POSIX_SPAWN_DUP2, copy, place) for place, copy in copies.items()]
     init = os.posix_spawn(PROGRAM.parent / "guest/init", ["init", "forked"], {}, file_actions=moves)
@@ -34,6 +35,7 @@ def test_a_fork_that_goes_live_before_it_is_configured_stays_the_only_engine(tmp
         stack.callback(os.waitpid, init, 0)
         for end in link, handoff, their_link, their_handoff:
             stack.enter_context(end)
+        handoff.settimeout(WAIT)
         _, fds, _, _ = socket.recv_fds(handoff, 2**16, 16)
         for fd in *fds, *copies.values():
             stack.callback(os.close, fd)
