@@ -171,6 +171,14 @@ def test_a_paused_sandbox_hibernates_unless_that_would_lose_something(server, mo
     assert server.value(name, "x") == "1"
 
 
+def test_a_pause_without_memory_keeps_only_the_files(server):
+    name = create(server)["E2b-Sandbox-Id"]
+    server.value(name, "x = open('a', 'w').write('kept'); x")
+    assert server.request("POST", f"/sandboxes/{name}/pause", json={"memory": False}).status == 204
+    assert server.request("POST", f"/sandboxes/{name}/connect").status == 200
+    assert server.value(name, "'x' in dir(), open('a').read()") == "(False, 'kept')"
+
+
 def test_a_compressed_file_is_stored_whole_or_not_at_all(server):
     sandbox = create(server)
     headers, content = sandbox | {"Content-Encoding": "gzip"}, bytes(range(256)) * 9000

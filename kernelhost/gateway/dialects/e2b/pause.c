@@ -36,20 +36,22 @@ static void conclude(void *context, UNUSED json_t *rested, UNUSED const struct e
     session_release(&pausing->sandbox);
 }
 
-static void rest(struct pausing *pausing, enum rest_terms terms)
+static void rest(struct pausing *pausing, const struct error *objection, enum rest_terms terms)
 {
     struct error err;
-    if (!sandbox_is_paused(pausing->sandbox) ||
+    if (objection || !sandbox_is_paused(pausing->sandbox) ||
         session_rest(pausing->sandbox, terms, conclude, pausing, &err) < 0)
         conclude(pausing, NULL, NULL);
 }
 
 static void on_inspected(void *pausing, UNUSED struct bytes output, const struct error *err)
 {
-    if (err)
-        conclude(pausing, NULL, NULL);
-    else
-        rest(pausing, REST_IF_WHOLE);
+    rest(pausing, err, REST_IF_WHOLE);
+}
+
+static void on_emptied(void *pausing, UNUSED const struct message *reply, const struct error *err)
+{
+    rest(pausing, err, REST_ANYWAY);
 }
 
 /* The note changes first, so that calls are refused rather than left waiting on a frozen jail. */
@@ -60,12 +62,12 @@ int sandbox_pause(struct sandboxes *all, struct gateway_session *sandbox, bool k
         return -1;
     struct pausing *pausing = xmalloc(sizeof *pausing);
     *pausing = (struct pausing){session_retain(sandbox), request};
-    if (!keep_memory)
-        session_stop(sandbox);
-    if (!keep_memory || sandbox->state != SESSION_IDLE || contexts_exist(sandbox))
-        conclude(pausing, NULL, NULL);
-    else
+    struct error refusal;
+    if (keep_memory && sandbox->state == SESSION_IDLE && !contexts_exist(sandbox))
         script_run(sandbox, HOLDS_NO_MORE, json_array(), on_inspected, pausing);
+    else if (keep_memory || session_ask(sandbox, CHANNEL_HOST, "restart", BYTES("{}"), on_emptied,
+                                        pausing, &refusal) < 0)
+        conclude(pausing, NULL, NULL);
     return 0;
 }
 
