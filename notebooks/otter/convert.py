@@ -75,7 +75,7 @@ class Question:
     points: Any = None
     all_or_nothing: bool = False
     ok_format: bool = True
-    preamble: str = ""  # of a file of functions: its imports and helpers
+    preamble: list[str] = field(default_factory=list)  # a file of functions' other statements
     cases: list[Case] = field(default_factory=list)
 
     def shares(self) -> list[float]:
@@ -100,14 +100,12 @@ class Question:
         """A test cell that ends in its score."""
         lines = [f"import {RUNTIME} as _otter", prologue, "_otter.begin(globals())"]
         if self.preamble:
-            lines.append(f"_otter.prepare({quote(self.preamble)})")
+            lines.append(hide(f"_otter.prepare({quote(chr(10).join(self.preamble))})"))
         for case, points in zip(self.cases, self.shares()):
             hint = f", hint={str(case.failure_message)!r}" if case.failure_message else ""
             call = f"_otter.{'doctest' if self.ok_format else 'function'}"
             call += f"({points!r}, {quote(case.code)}{hint})"
-            lines += (
-                ["### BEGIN HIDDEN TESTS", call, "### END HIDDEN TESTS"] if case.hidden else [call]
-            )
+            lines.append(hide(call) if case.hidden else call)
         lines.append(f"_otter.score(all_or_nothing={self.all_or_nothing})")
         role = {"grade": True, "grade_id": re.sub(r"[^\w-]", "_", self.name, flags=re.A)}
         role["points"] = round(sum(self.shares()), 9)
@@ -126,7 +124,8 @@ class Question:
         if self.ok_format:
             suite = {"type": "doctest", "setup": "", "teardown": "", "cases": described}
             return settings | {"suites": [suite]}
-        parts = ["from otter.test_files import test_case", "OK_FORMAT = False", self.preamble]
+        parts = ["from otter.test_files import test_case", "OK_FORMAT = False"]
+        parts += needed_by("\n".join(case.code for case, _ in shown), self.preamble)
         parts += [f"{key} = {value!r}" for key, value in settings.items()]
         for case in described:
             code = case.pop("code")
@@ -134,9 +133,25 @@ class Question:
         return "\n\n".join(filter(None, parts)) + "\n"
 
 
+def hide(code: str) -> str:
+    return f"### BEGIN HIDDEN TESTS\n{code}\n### END HIDDEN TESTS"
+
+
+def needed_by(code: str, statements: list[str]) -> list[str]:
+    """Those that it may use. The rest serve hidden cases, and may hold their answers."""
+    kept: list[str] = []
+    for statement in reversed(statements):
+        defined = re.match(r"(?:@.*\n)*(?:def |class )?(\w+)", statement)
+        words = {"import", "from", *re.findall(r"\w+", "\n".join([code, *kept]))}
+        if defined and defined[1] in words:
+            kept.insert(0, statement)
+    return kept
+
+
 def quote(text: str) -> str:
-    readable = '"""' not in text and "\r" not in text and "HIDDEN TESTS" not in text
-    return f'r"""\n{text}\n"""' if readable else repr(text).replace("HIDDEN T", "HIDDEN\\x20T")
+    """A literal for each line, since IPython strips a `>>>` even from inside a long string."""
+    lines = "".join(f"\n    {line!r}" for line in text.splitlines(keepends=True)) or '""'
+    return lines.replace("HIDDEN TESTS", "HIDDEN\\x20TESTS")
 
 
 def from_dict(name: str, test: Json) -> Question:
@@ -178,7 +193,7 @@ def from_file(name: str, text: str) -> Question:
     if "OK_FORMAT" not in names:
         raise Fault(f"tests/{name}.py sets neither `test` nor OK_FORMAT")
     settings = names.get("points"), bool(names.get("all_or_nothing"))
-    return Question(name, *settings, False, "\n".join(preamble), list(cases.values()))
+    return Question(name, *settings, False, preamble, list(cases.values()))
 
 
 def from_cell(cell: Json, ok_format: bool) -> Case:

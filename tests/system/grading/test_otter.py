@@ -118,6 +118,7 @@ import json
 OK_FORMAT = False
 name = "q1"
 points = [1 / 2, 2]
+SQUARE = 74684164
 
 @test_case()
 def shown(square):
@@ -125,7 +126,7 @@ def shown(square):
 
 @test_case(hidden=True)
 def secret(env, absent):
-    assert absent is None and env["square"](int(open("key.txt").read())) == 74684164
+    assert absent is None and env["square"](int(open("key.txt").read())) == SQUARE
 """
 DOCTESTS = """
 OK_FORMAT = True
@@ -155,6 +156,11 @@ def test_an_autograder_zip_is_graded_and_its_tests_stay_out_of_the_jail(me):
     assert "points_possible is not honoured" in warnings and "own kernel" in warnings
     assert [earned(entry) for entry in course.grade().values()] == [[2.5, 1], [0.5, 1]]
     assert "no notebook for students" in me.run("release", course.path, "hw").stderr
+
+    course.set_source([plain("grader = otter.Notebook()"), plain("square = ...")])
+    course.release()
+    released = course.blank()["metadata"]["otter"]["tests"]["q1"]
+    assert "def shown" in released and "secret" not in released and "74684164" not in released
 
 
 @pytest.mark.parametrize(
