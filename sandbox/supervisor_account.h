@@ -16,8 +16,18 @@ int supervisor_account_lease(struct account *account, int *lease, struct error *
 /* Says who will open the meters of this sandbox's jails. */
 void supervisor_account_announce(struct sandbox *sandbox, struct account account);
 
+/* Shows one owner's files as that account's. Making it takes a process, so it is worth keeping. */
+struct owner_map {
+    struct account owner;
+    int users; /* a user namespace, or -1 */
+};
+
+struct owner_map supervisor_account_map(const struct sandbox *sandbox, struct account owner);
+
 /*
  * Replaces `*folder` by a mount of its own, in which that account acts as the folder's owner and
- * ".." leads nowhere. It stays as it is where that is not needed or Linux cannot do it.
+ * ".." leads nowhere. It stays as it is where that is not needed or Linux cannot do it. `known`
+ * may be NULL, and is used if it is for that owner.
  */
-void supervisor_account_view(const struct sandbox *sandbox, int *folder);
+void supervisor_account_view(const struct sandbox *sandbox, int *folder,
+                             const struct owner_map *known);

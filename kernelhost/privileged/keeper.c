@@ -206,8 +206,8 @@ void keeper_run(struct session_config config, struct keeper_means means)
 {
     struct keeper keeper = {
         config, {&keeper.config, means.sandbox, means.template}, means.account, .supervisor = -1};
-    supervisor_account_view(means.sandbox, &keeper.config.workspace);
-    supervisor_account_view(means.sandbox, &keeper.config.snapshots);
+    supervisor_account_view(means.sandbox, &keeper.config.workspace, means.map);
+    supervisor_account_view(means.sandbox, &keeper.config.snapshots, means.map);
     hand_over(&keeper, means.spawner);
     serve(&keeper);
     _exit(0);
@@ -254,8 +254,8 @@ void keeper_run_alone(struct session_config config)
     open_store(&keeper.config);
     if (*sandbox) {
         supervisor_account_announce(*sandbox, account);
-        supervisor_account_view(*sandbox, &keeper.config.snapshots);
-        supervisor_account_view(*sandbox, &keeper.config.workspace);
+        supervisor_account_view(*sandbox, &keeper.config.snapshots, NULL);
+        supervisor_account_view(*sandbox, &keeper.config.workspace, NULL);
     }
     if (config.mounts.workspace)
         keeper.config.measured = open(config.mounts.workspace, O_PATH | O_CLOEXEC);

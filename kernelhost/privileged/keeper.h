@@ -8,13 +8,15 @@
 #pragma once
 
 #include "kernelhost/session/config.h"
+#include "sandbox/supervisor_account.h"
 
 /* What a launcher shares among its keepers. */
 struct keeper_means {
     struct sandbox *sandbox;
-    struct account account; /* for the policy command */
-    int spawner;            /* a socket */
-    int template;           /* a socket, or -1 */
+    struct account account;      /* for the policy command */
+    int spawner;                 /* a socket */
+    int template;                /* a socket, or -1 */
+    const struct owner_map *map; /* for the account's folders */
 };
 
 /* Both run in a new child, and take the configuration's descriptors. */

@@ -18,6 +18,7 @@
 struct launcher_state {
     const struct order_means *means;
     struct template **templates;
+    struct owner_map map;
     int signals;
 
     /* We hold both ends, so that what keepers have sent waits for the next spawner. */
@@ -70,8 +71,8 @@ static _Noreturn void become_keeper(struct launcher_state *state, const struct s
         config.setup.failure = &failure;
         config.lacks_folders = true;
     }
-    keeper_run(config,
-               (struct keeper_means){means->sandbox, means->account, state->to_spawner, template});
+    keeper_run(config, (struct keeper_means){means->sandbox, means->account, state->to_spawner,
+                                             template, &state->map});
 }
 
 static void ensure_spawner(struct launcher_state *state)
@@ -156,6 +157,7 @@ static int set_up(struct launcher_state *state)
         return -1;
     state->to_spawner = pair[0];
     state->for_spawner = pair[1];
+    state->map = supervisor_account_map(state->means->sandbox, state->means->account);
     ensure_spawner(state);
     state->templates = xcalloc(state->means->count, sizeof *state->templates);
     for (size_t i = 0; i < state->means->count; i++)
