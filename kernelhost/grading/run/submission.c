@@ -108,7 +108,7 @@ static bool feedback_current(const struct result *result)
     return same(result->presented.text, digest_presentation(result).text);
 }
 
-static void turn_to_feedback(struct job *job)
+static void switch_to_feedback(struct job *job)
 {
     struct error ignored;
     job->kind = JOB_FEEDBACK;
@@ -148,7 +148,7 @@ int submission_plan(const struct assignment *assignment, const char *student, st
         if (feedback_current(result))
             job_free(&job);
         else
-            turn_to_feedback(job);
+            switch_to_feedback(job);
     }
     *planned = TAKE(job);
     return 0;

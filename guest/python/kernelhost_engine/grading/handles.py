@@ -180,6 +180,11 @@ class Remote(Conversation):
         self.detail = f"{type(error).__name__}: {error}"
         self.undecided("a value could not pass between the answer and the test")
 
+    def check_attributes(self, values: Iterable[Any]) -> None:
+        """With `str` as its attribute `equals`, plain data would have a method that agrees."""
+        if any(callable(value) and not is_handle(value) for value in values):
+            raise TypeError("plain data cannot have methods of its own")
+
     def accepts_change(self, number: int) -> bool:
         self.saw_change = True
         return number > 0 or not self.shielded

@@ -102,6 +102,9 @@ class SharedObjects:
         """Sees each numbered object as a message mentions it, and may give another."""
         return value
 
+    def check_attributes(self, values: Iterable[Any]) -> None:
+        """Sees what the other side wants an object here to have as attributes, and may raise."""
+
     def accepts_change(self, number: int) -> bool:
         return True
 
@@ -155,10 +158,12 @@ class SharedObjects:
         if kind == "plain class":
             return plain.kind_named(parts[0]).cls
         if kind == "error":
+            self.check_attributes(parts[4:])
             return _make_error(*parts)
         if kind == "error class":
             return _make_error_class(*parts)
         if kind == "namedtuple" and _is_bare_namedtuple(parts[0]):
+            self.check_attributes(parts[1:])
             return tuple.__new__(parts[0], parts[1:])
         if kind == "namedtuple class":
             name, fields, defaults = parts
@@ -249,7 +254,10 @@ class SharedObjects:
 
     def _refill(self, value: Any, parts: Parts) -> None:
         if self._is_common(type(value)):
-            plain.refill_mapping(vars(value), parts[1:])
+            had = vars(value)
+            pairs = zip(parts[1::2], parts[2::2])
+            self.check_attributes(new for name, new in pairs if had.get(name) is not new)
+            plain.refill_mapping(had, parts[1:])
         elif (kind := plain.kind_of(type(value))) and kind.refill:
             kind.refill(value, parts)
         else:

@@ -200,7 +200,7 @@ def _add_indexes(pandas: Any) -> None:
 
     subclasses = [pandas.Index]
     for cls in subclasses:  # which differ between versions
-        subclasses += [sub for sub in cls.__subclasses__() if sub.__module__.startswith("pandas.")]
+        subclasses += [sub for sub in cls.__subclasses__() if sub.__module__.startswith("pandas")]
         _add(cls, split, build)
     _add(
         pandas.RangeIndex,

@@ -142,11 +142,18 @@ class Student(Conversation):
                 if callable(value) and value.__module__ == NOTEBOOK:
                     yield from code_of(value)
 
+    def _has(self, name: str) -> bool:
+        """IPython puts names there too, such as an `open` of its own."""
+        ipythons = get_ipython().user_ns_hidden
+        return name in self.names and ipythons.get(name, ipythons) is not self.names[name]
+
     def do_begin(self, given: Any) -> Any:
         """Takes the identities of the instructor's public code. Returns those that differ here,
         and all the names that the student's functions might use."""
         theirs = dict(given)
-        shadowed = {name for name in vars(builtins).keys() & self.names.keys() if name[0] != "_"}
+        shadowed = {
+            n for n in vars(builtins).keys() & self.names.keys() if n[0] != "_" and self._has(n)
+        }
         ours = {name: self.do_identify(name) for name in shadowed.union(theirs)}
         alike = (self.names[name] for name in theirs if ours[name] == theirs[name])
         self.classes = {cls.__name__: cls for cls in alike if is_written_class(cls)}
@@ -156,12 +163,12 @@ class Student(Conversation):
         return differing, tuple({name for code in self._own_code() for name in code.co_names})
 
     def do_identify(self, name: str) -> str | None:
-        return identify(self.names[name], name) if name in self.names else None
+        return identify(self.names[name], name) if self._has(name) else None
 
     def do_get(self, name: str) -> tuple[Any, ...]:
         if name == PYPLOT:
             return (importlib.import_module("matplotlib.pyplot"),)
-        return (self.names[name],) if name in self.names else ()
+        return (self.names[name],) if self._has(name) else ()
 
     def do_delete(self, name: str) -> None:
         self.names.pop(name, None)
