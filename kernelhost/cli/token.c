@@ -15,7 +15,7 @@ struct arguments {
     const char *action, *id, *state, *tenant;
     struct strings profiles;
     double expires; /* negative unless given */
-    bool approver, sees_all, json;
+    bool approver, sees_all, inspects, json;
 };
 
 #define AT(member) offsetof(struct arguments, member)
@@ -26,6 +26,7 @@ static const struct flag FLAGS[] = {
     {"expires", 0, FLAG_DURATION, AT(expires), "TIME", "how long it lasts [until revoked]"},
     {"approver", 0, FLAG_SWITCH, AT(approver), NULL, "it may approve cells that a policy holds"},
     {"operator", 0, FLAG_SWITCH, AT(sees_all), NULL, "it sees all tenants' metrics and names"},
+    {"inspect", 0, FLAG_SWITCH, AT(inspects), NULL, "and may open their sessions in /console"},
     {"state", 0, FLAG_TEXT, AT(state), "DIR", STATE_HELP},
     {"json", 0, FLAG_SWITCH, AT(json), NULL, "print JSON"},
     {0},
@@ -66,7 +67,8 @@ static int create(const struct arguments *arguments, const struct state *state, 
         .tenant = (char *)(arguments->tenant ? arguments->tenant : DEFAULT_TENANT),
         .profiles = arguments->profiles,
         .approver = arguments->approver,
-        .sees_all = arguments->sees_all,
+        .sees_all = arguments->sees_all || arguments->inspects,
+        .inspects = arguments->inspects,
         .created = clock_wall(),
         .expires = arguments->expires > 0 ? clock_wall() + arguments->expires : 0,
     };
@@ -89,12 +91,14 @@ static int create(const struct arguments *arguments, const struct state *state, 
 
 static void print_row(const struct token *token)
 {
-    static const char *const ROLES[] = {"-", "approver", "operator", "approver,operator"};
+    static const char *const ROLES[] = {
+        "-", "approver", "operator", "approver,operator", "inspect", "approver,inspect"};
     struct timestamp expiry = timestamp_of(token->expires);
     const char *expires = token->expires > clock_wall() ? expiry.text : "expired";
     AUTO_FREE char *profiles = strings_join(&token->profiles, ",");
     printf("%-9s %-16s %-20.*s %-18s %s\n", token->id, token->tenant, TO_THE_SECOND,
-           token->expires > 0 ? expires : "never", ROLES[token->approver + 2 * token->sees_all],
+           token->expires > 0 ? expires : "never",
+           ROLES[token->approver + 2 * token->sees_all + 2 * token->inspects],
            token->profiles.count ? profiles : "all");
 }
 

@@ -70,6 +70,8 @@ int token_write(int folder, struct token *token, const char *secret, struct erro
         "{si ss ss so sb sb sf sf}", "version", TOKEN_VERSION, "sha256", hash.data, "tenant",
         token->tenant, "profiles", names_describe(&token->profiles), "approver", token->approver,
         "operator", token->sees_all, "created", token->created, "expires", token->expires);
+    if (token->inspects)
+        json_object_set_new(stored, "inspect", json_true());
     tree_dump(&text, stored);
     return file_replace(folder, token->id, buffer_view(&text), 0600, err);
 }
@@ -98,6 +100,7 @@ struct token *token_read(int folder, const char *id, struct error *err)
     token.tenant = xstrdup(tenant);
     token.approver = approver;
     token.sees_all = sees_all;
+    token.inspects = json_is_true(json_object_get(stored, "inspect"));
     return memcpy(xmalloc(sizeof token), &token, sizeof token);
 }
 
@@ -124,8 +127,9 @@ int token_erase(int folder, const char *id, struct error *err)
 
 json_t *token_describe(const struct token *token)
 {
-    return json_pack("{ss ss so sb sb ss ss?}", "id", token->id, "tenant", token->tenant,
+    return json_pack("{ss ss so sb sb so* ss ss?}", "id", token->id, "tenant", token->tenant,
                      "profiles", names_describe(&token->profiles), "approver", token->approver,
-                     "operator", token->sees_all, "created", timestamp_of(token->created).text,
-                     "expires", token->expires > 0 ? timestamp_of(token->expires).text : NULL);
+                     "operator", token->sees_all, "inspect", token->inspects ? json_true() : NULL,
+                     "created", timestamp_of(token->created).text, "expires",
+                     token->expires > 0 ? timestamp_of(token->expires).text : NULL);
 }

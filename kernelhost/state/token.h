@@ -18,6 +18,7 @@ struct token {
     struct strings profiles; /* empty for all */
     bool approver;
     bool sees_all;           /* an operator's: every tenant's metrics and names */
+    bool inspects;           /* and may open their sessions in the console */
     double created, expires; /* wall time; 0 for never */
     unsigned char hash[TOKEN_HASH_SIZE];
     bool revoked; /* or expired */

@@ -46,7 +46,7 @@ static void add_verdict(struct buffer *out, struct request *request, const char 
         buffer_printf(out, ",\"unrecorded\":%" PRIu64, s->unrecorded - cell->unrecorded);
 }
 
-static void add_code(struct buffer *out, const struct request *request)
+void cell_add_code(struct buffer *out, const struct request *request)
 {
     AUTO_BUFFER struct buffer code = {0};
     AUTO_BUFFER struct buffer redacted = {0};
@@ -84,7 +84,7 @@ static void conclude(struct request *request, const struct message *reply, const
             s->failures = same(status, "ok") ? 0 : s->failures + 1;
         buffer_truncate(&verdict, verdict.size - 1);
         buffer_add_text(&verdict, ",\"code\":");
-        add_code(&verdict, request);
+        cell_add_code(&verdict, request);
         clients_notify(s, "cell_ended", "%s,\"running\":%u}", verdict.data,
                        requests_running(s, request));
     }

@@ -12,3 +12,6 @@ void running_cell_undone(struct request *request, enum state state);
 
 /* Ends it with a reply that has its verdict already. */
 void running_cell_end(struct request *request, struct message *reply);
+
+/* Appends the beginning of its code, redacted, as a JSON string. */
+void cell_add_code(struct buffer *out, const struct request *request);

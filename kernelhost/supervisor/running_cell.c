@@ -120,8 +120,11 @@ bool running_cell_start(struct request *request)
             : message_retain(request->message);
     request->stage = STAGE_SENT;
     link_send(s->link, sent);
-    if (requests_is_cell(request))
-        clients_notify(s, "cell_started", "{}");
+    if (requests_is_cell(request)) {
+        AUTO_BUFFER struct buffer code = {0};
+        cell_add_code(&code, request);
+        clients_notify(s, "cell_started", "{\"code\":%s}", code.data);
+    }
     return false;
 }
 

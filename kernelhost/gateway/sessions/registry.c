@@ -95,7 +95,7 @@ static struct gateway_session *by_name(struct registry *registry, const char *te
     return found ? *found : NULL;
 }
 
-static struct gateway_session *registry_find_id(struct gateway *gateway, const char *id)
+struct gateway_session *registry_find_id(struct gateway *gateway, const char *id)
 {
     if (!uuid_valid(id))
         return NULL;

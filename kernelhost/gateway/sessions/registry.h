@@ -26,6 +26,9 @@ const struct resolved_profile *registry_profile(const struct gateway *gateway,
 struct gateway_session *registry_find(struct gateway *gateway, const struct token *token,
                                       const char *name);
 
+/* Whoever's it is. */
+struct gateway_session *registry_find_id(struct gateway *gateway, const char *id);
+
 /* The token's sessions, oldest first: start with NULL. */
 struct gateway_session *registry_next(struct gateway *gateway, const struct token *token,
                                       struct gateway_session *previous);

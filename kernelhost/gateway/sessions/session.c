@@ -47,12 +47,19 @@ struct gateway_session *session_retain(struct gateway_session *session)
     return session;
 }
 
+static void forget_cell(struct gateway_session *session)
+{
+    free_pointer(&session->cell.code);
+    strings_free(&session->cell.shown_to);
+}
+
 void session_release(struct gateway_session **variable)
 {
     struct gateway_session *session = TAKE(*variable);
     if (!session || --session->references)
         return;
     record_free(&session->record);
+    forget_cell(session);
     free(session);
 }
 
@@ -144,12 +151,15 @@ static void take_notice(struct gateway_session *session, const struct message *n
     if (message_is(notice, "cell_started")) {
         session->running = true;
         usage_begin_cell(session);
+        forget_cell(session);
+        session->cell = (struct started_cell){scan_dup(message_field(notice, "code")), clock_now()};
         session->last_activity = clock_wall();
     } else if (message_is(notice, "cell_ended")) {
         session->running = tells_of_cells(notice);
         session->last_activity = clock_wall();
         account_for_cell(session, content);
         usage_end_cell(session, content);
+        forget_cell(session);
         uploads_measure_again(session);
     } else if (message_is(notice, "kernel_started")) {
         session->ready = true;

@@ -44,6 +44,13 @@ struct arrivals {
     double trusted_until;
 };
 
+/* The latest, for an operator. */
+struct started_cell {
+    char *code; /* its beginning, redacted; NULL if this gateway did not see it start */
+    double started;
+    struct strings shown_to; /* ids of tokens */
+};
+
 struct gateway_session {
     struct gateway *gateway;
     struct record record;
@@ -53,6 +60,7 @@ struct gateway_session {
     bool deleted;         /* only a retained session can be seen so */
     unsigned connections; /* kept by the dialects that hold sockets */
 
+    struct started_cell cell;
     struct tenant *tenant; /* NULL while in stock */
 
     /* Each of the rest is written only by the file that is named. */
