@@ -72,6 +72,13 @@ static int store_rename(const struct supervisor *s, const char *from, const char
     return -1;
 }
 
+/* Needs no room on the disk, as a rename or a deletion may: the image can never load again. */
+static void disown(const struct supervisor *s, const char *name)
+{
+    AUTO_FREE char *manifest = xasprintf("%s/" SNAPSHOT_MANIFEST, name);
+    unlinkat(s->config->snapshots, manifest, 0);
+}
+
 static void delete_those_there(struct supervisor *s, const char *names)
 {
     bool any = false;
@@ -116,18 +123,19 @@ static void on_put_back(struct supervisor *s, const struct snapshot_job *job)
 static void on_load_failed(struct supervisor *s, const struct snapshot_job *job)
 {
     AUTO_FREE char *kept = xasprintf("unloaded-%.8s", uuid_new().text);
-    bool is_restore = s->snapshots->arrival;
     log_warning(s->config->id, "cannot load the variables: %s", job->err.text);
-    if (is_restore || store_rename(s, job->name, kept) < 0)
+    bool is_kept = !s->snapshots->arrival && store_rename(s, job->name, kept) == 0;
+    if (!is_kept) {
+        disown(s, job->name);
         hibernation_forget(s);
+    }
     arrive(s, json_pack("{so}", "error", tree_text(bytes_of(job->err.text))));
     if (s->life.phase == PHASE_RUNNING)
         replace_jail(s);
     s->snapshots->failure = xasprintf(
         "This is a fresh kernel: the saved variables could not be loaded (%s). The files are "
         "still here%s%s.",
-        job->err.text, is_restore ? "" : ", and the variables in the snapshot ",
-        is_restore ? "" : kept);
+        job->err.text, is_kept ? ", and the variables in the snapshot " : "", is_kept ? kept : "");
 }
 
 static void add_new_problems(json_t *problems, json_t *more)
@@ -234,7 +242,7 @@ bool hibernation_wake(struct supervisor *s, bool may_sleep)
         return false;
     }
     bool is_current = store_has(s, SNAPSHOT_CURRENT);
-    if (!s->checkpoints || (!is_current && !store_has(s, SNAPSHOT_STALE))) {
+    if (!s->checkpoints || all->failure || (!is_current && !store_has(s, SNAPSHOT_STALE))) {
         bool needs_prepared = s->prepared && !all->prepared;
         all->died = false;
         if (needs_prepared)
@@ -398,9 +406,8 @@ void hibernation_disturb(struct supervisor *s, bool changes)
         return;
     snapshot_jobs_cancel(s, false);
     arrive(s, NULL);
-    /* If even that fails, no manifest is better than one that claims too much. */
     if (all->current && store_rename(s, SNAPSHOT_CURRENT, SNAPSHOT_STALE) < 0)
-        unlinkat(s->config->snapshots, SNAPSHOT_CURRENT "/" SNAPSHOT_MANIFEST, 0);
+        disown(s, SNAPSHOT_CURRENT);
     all->current = false;
     all->changed = true;
     set_name(&all->same_as, NULL);
