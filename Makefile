@@ -23,7 +23,7 @@ COMPILE := $(CC) $(LANGUAGE) $(WARNINGS) $(if $(WERROR),-Werror) $(HARDENING) $(
 LINK = $(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-sections
 LIBS = -lzmq -ljansson -lseccomp -levent_core -levent_openssl -lmicrohttpd -lwslay \
 	-lssl -lcrypto -lsqlite3 -lcmark-gfm-extensions -lcmark-gfm -lm \
-	-lczmq -lyaml -lzip -lunistring
+	-lczmq -lyaml -lzip -lz -lunistring
 
 files = $(sort $(shell find $(wildcard $1) -type f -name '$2'))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call files,$1,*.c))

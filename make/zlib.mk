@@ -1,2 +1,0 @@
-# For uploads in gzip. libzip loads it in any case.
-LIBS += -lz
