@@ -13,3 +13,9 @@ def test_charts_and_tables_give_the_source_data(me):
     (shown,) = server.execute("s", code, rich=True)["results"]
     rows = shown["application/vnd.kernelhost.table+json"]["rows"]
     assert rows == [[1.5, str(2**60 + 1)], [None, 1]]
+
+    times = "pl.Series('t', [1]).cast(pl.Datetime('ns', 'UTC')).to_frame()"
+    cell = server.execute("s", times, rich=True, value=True)
+    exact = "1970-01-01T00:00:00.000000001+00:00"
+    assert cell["results"][0]["application/vnd.kernelhost.table+json"]["rows"] == [[exact]]
+    assert cell["value"] == [{"t": exact}]

@@ -38,7 +38,8 @@ def data_of(value: Any) -> dict[str, Any]:
         if rich.is_a(value, "pandas", "DataFrame"):
             return {COLUMNS_TYPE: _Copier().columns(_pandas_columns(value))}
         if rich.is_a(value, "polars", "DataFrame"):
-            return {COLUMNS_TYPE: _Copier().columns((each.name, each) for each in value)}
+            columns = zip(value.columns, map(rich.with_nanoseconds, value))
+            return {COLUMNS_TYPE: _Copier().columns(columns)}
     return rich.data_of(value)
 
 

@@ -88,8 +88,16 @@ def data_of(value: Any) -> dict[str, Any]:
         keys = [list(map(_brief, k)) if isinstance(k, tuple) else _brief(k) for k in part.index]
         return {TABLE_TYPE: {**table, "index": keys}}
     if is_a(value, "polars", "DataFrame"):
-        return {TABLE_TYPE: _table(value, value[: _row_limit(value), :MAX_COLUMNS].rows())}
+        part = value[: _row_limit(value), :MAX_COLUMNS]
+        return {TABLE_TYPE: _table(value, zip(*map(with_nanoseconds, part)))}
     return {}
+
+
+def with_nanoseconds(column: Any) -> Any:
+    """polars would drop them on the way to Python's times, so such a column becomes text."""
+    if not is_a(column.dtype, "polars", "Datetime") or column.dtype.time_unit != "ns":
+        return column
+    return column.dt.to_string("%Y-%m-%dT%H:%M:%S%.f" + ("%:z" if column.dtype.time_zone else ""))
 
 
 def _row_limit(frame: Any) -> int:

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Mapping, Set, ValuesView
 from pathlib import PurePath
 from typing import Any
 
-from .rich import is_a
+from .rich import is_a, with_nanoseconds
 
 MAX_SIZE = 900 * 2**10  # the supervisor shortens a reply of more than 1 MiB
 MAX_DEPTH = 50
@@ -98,7 +98,7 @@ class _Converter:
             rows = frame.itertuples(index=False, name=None)
             return (_Pairs(zip(frame.columns, row)) for row in rows)
         if is_a(value, "polars", "DataFrame"):
-            return value.iter_rows(named=True)
+            return (_Pairs(zip(value.columns, row)) for row in zip(*map(with_nanoseconds, value)))
         if is_a(value, "pandas", "Series"):
             return None if _has_labels(value.index) else value
         if is_a(value, "numpy", "matrix"):
@@ -107,7 +107,7 @@ class _Converter:
             return value if value.ndim else None
         if is_a(value, "pandas.api.extensions", "ExtensionArray") or is_a(value, "pandas", "Index"):
             return value
-        return value if is_a(value, "polars", "Series") else None
+        return with_nanoseconds(value) if is_a(value, "polars", "Series") else None
 
     @staticmethod
     def _simpler(value: Any, path: str) -> Any:
