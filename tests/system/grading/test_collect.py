@@ -166,6 +166,13 @@ def test_an_archive_writes_nothing_but_plain_files_in_the_students_folder(user):
     assert not list(scratch.iterdir())
 
 
+def test_an_archive_of_too_many_files_is_cut_and_says_so(course):
+    many = {"hw.ipynb": "{}"} | {f"data/{i}": "" for i in range(10_000)}
+    said = collect(course, {"eve_1_2_a.zip": zipped(many)})
+    assert "data/9999 in a.zip was left out: it is past the limit of 10000 files" in said
+    assert {"eve/hw/hw.ipynb", "eve/hw/a.zip"} <= set(tree(course))
+
+
 @pytest.mark.parametrize(
     ("options", "complaint"),
     [
