@@ -89,7 +89,7 @@ ssize_t write(int fd, const void *data, size_t size)
 {
     enum fault fault = fault_for(fd, "write", true);
     if (fault == FAULT_KILL)
-        REAL(write)(fd, data, size / 2);
+        (void)!REAL(write)(fd, data, size / 2);
     return fault ? suffer(fault) : REAL(write)(fd, data, size);
 }
 
@@ -97,7 +97,7 @@ ssize_t pwrite(int fd, const void *data, size_t size, off_t at)
 {
     enum fault fault = fault_for(fd, "pwrite", true);
     if (fault == FAULT_KILL)
-        REAL(pwrite)(fd, data, size / 2, at);
+        (void)!REAL(pwrite)(fd, data, size / 2, at);
     return fault ? suffer(fault) : REAL(pwrite)(fd, data, size, at);
 }
 

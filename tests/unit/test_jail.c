@@ -32,7 +32,8 @@ struct rig {
 
 static void start(struct rig *rig, struct quota quota)
 {
-    struct jail_mount workspace = {"the workspace", rig->workspace, "/work", true, true};
+    struct jail_mount workspace = {"the workspace", rig->workspace, "/work", true,
+                                   .is_workspace = true};
     struct jail_plan plan = {&workspace, 1, .directory = "/work", .quota = quota};
     struct descriptors sources = {0};
     struct meter_ticket ticket;
