@@ -240,7 +240,7 @@ def restore(server, name, step):
     made = server.request("POST", f"/v1/sessions/{name}/snapshots").json
     assert made["not_saved"] == [], made
     reply = server.request("POST", f"/v1/sessions/{name}/restore", json={"snapshot": made["id"]})
-    assert reply.json == {"not_restored": []}
+    assert reply.json == {"not_restored": []}, reply.json
     return name
 
 

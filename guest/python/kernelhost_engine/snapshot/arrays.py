@@ -126,15 +126,21 @@ def _release() -> str:
     return ".".join(pandas.__version__.split(".")[:2])
 
 
+def _writes_through() -> bool:
+    """Before pandas 3, a write to a view is meant to reach the frame that it is a view of."""
+    pandas = sys.modules["pandas"]
+    return pandas.__version__[:2] in ("1.", "2.") and pandas.options.mode.copy_on_write is not True
+
+
 def _remember(saver: Any, value: Any) -> None:
     saver.shared.setdefault("pandas", []).append(value)
 
 
 def _sharers(value: Any) -> list[tuple[Any, str]]:
     """The parts of a frame, series or index that have such a list, and the attribute for it."""
-    if hasattr(type(value), "_references"):
+    if isinstance(value, sys.modules["pandas"].Index):
         return [(value, "_references")]
-    return [(block, "refs") for block in getattr(getattr(value, "_mgr", None), "blocks", ())]
+    return [(block, "refs") for block in getattr(value._mgr, "blocks", ())]
 
 
 def finish(saver: Any) -> Call | None:
@@ -167,6 +173,8 @@ def share_again(release: str, values: list[Any], groups: list[Any], attributes: 
         if release == _release() and release in KNOWN_PANDAS:
             for group in groups:
                 _link(group)
+            return
+        if release == _release() and _writes_through():
             return
     for frame in values:
         if hasattr(frame, "_mgr"):

@@ -17,7 +17,7 @@ import types
 import typing
 from importlib import import_module
 from importlib.util import MAGIC_NUMBER
-from typing import Any, Callable
+from typing import Any, Callable, cast
 
 FUNCTION_PARTS = "__name__ __qualname__ __module__ __doc__ __defaults__ __kwdefaults__ __dict__"
 REMADE_WITH_CLASS = {"__dict__", "__weakref__", "__slots__", "__slotnames__", "_abc_impl"}
@@ -261,16 +261,17 @@ def _reduce_error(_: Any, error: BaseException) -> Any:
 
 def reduce_named(value: Any, name: str) -> Any:
     """For an object that asks to be saved by name."""
-    home = pickle.whichmodule(value, name)  # type: ignore[attr-defined]
+    home = getattr(value, "__module__", None) or cast(Any, pickle).whichmodule(value, name)
     if _is_importable(value, home, name):
         return name
     kind: Any = type(value)
+    state = None, {"__module__": home}  # which would otherwise be that of its maker, this package
     if kind is typing.TypeVar:
         traits: Any = {each: True for each in VARIANCES if getattr(value, f"__{each}__", False)}
         make = functools.partial(kind, bound=value.__bound__, **traits)
-        return make, (name, *value.__constraints__)
+        return make, (name, *value.__constraints__), state
     if kind.__name__ in ("ParamSpec", "TypeVarTuple"):
-        return kind, (name,)
+        return kind, (name,), state
     if kind.__name__ == "TypeAliasType":
         return functools.partial(kind, type_params=value.__type_params__), (name, value.__value__)
     if kind.__name__ == "NewType":
