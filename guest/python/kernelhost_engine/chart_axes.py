@@ -147,7 +147,7 @@ class Legend:
             (handle, text.get_text())
             for legend in legends
             for handle, text in zip(
-                getattr(legend, "legend_handles", None) or getattr(legend, "legendHandles", ()),
+                getattr(legend, "legend_handles", ()) or getattr(legend, "legendHandles", ()),
                 legend.get_texts(),
             )
             if handle is not None and handle.get_visible()

@@ -216,8 +216,9 @@ class Drawing:
         shared = _shared_places(spans, places)
         for number, group in enumerate(groups):
             for i, bar in enumerate(group):
+                low, high = spans[number][i]
                 yield {
-                    "label": places.label(*spans[number][i], shared.get(i)),
+                    "label": places.label(low, high, shared.get(i)),
                     "group": self._name(group, bar, f"Group {number}"),
                     "value": strict(bar.get_width() if side else bar.get_height()),
                 }
