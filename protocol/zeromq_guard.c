@@ -44,6 +44,13 @@ static uint64_t bytes_received(const struct zeromq_guard *guard, int fd)
     return 0;
 }
 
+/* Without the reset, a sender that has filled the window may wait minutes to hear of the end. */
+static bool reset(int fd)
+{
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+    return shutdown(fd, SHUT_RDWR) == 0;
+}
+
 /* Those that are spared cannot hold half of the room, even together. Returns whether any is cut. */
 static bool cut_senders(const struct zeromq_guard *guard)
 {
@@ -53,7 +60,7 @@ static bool cut_senders(const struct zeromq_guard *guard)
         senders += (received[fd] = bytes_received(guard, fd)) > 0;
     for (int fd = 0; fd < MAX_DESCRIPTORS; fd++)
         if (received[fd] * AMPLIFICATION * senders > ROOM / 2)
-            cut += shutdown(fd, SHUT_RDWR) == 0;
+            cut += reset(fd);
     if (cut)
         log_warning(NULL, "cut %u of the connections to the kernel's ports, which held over %s",
                     cut, size_text(ROOM).text);
