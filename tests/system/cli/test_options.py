@@ -71,7 +71,7 @@ def test_every_command_has_help(me):
         ("install --allow-tcp db.invalid", "one host and its port"),
         ("install --allow-tcp *.invalid:5432", "one host and its port"),
         ("serve --tenant-folder /srv/all", "every tenant would share"),
-        ("install --hibernate maybe", "nor on or off"),
+        ("serve --hibernate maybe", "nor on or off"),
         ("serve --prepare .", "is not a file"),
         ("serve --tenant-folder /srv/{user}", "only {tenant} and {profile}"),
         ("verify", "verify needs RECEIPT"),

@@ -30,7 +30,7 @@ def test_on_an_unknown_system_only_what_is_missing_is_named():
             [CHECKOUT / "tools/missing", *packages], capture_output=True, text=True
         )
 
-    needed = re.findall(r"lib[\w-]+-dev", (CHECKOUT / "deploy/debian/control").read_text())
+    needed = re.findall(r"[\w-]+-dev", (CHECKOUT / "deploy/debian/control").read_text())
     found = missing("gcc", *needed)
     assert (found.returncode, found.stderr) == (0, "")
     lacking = missing("libjansson-dev", "libabsent-dev", "python3-not-here")
@@ -39,7 +39,7 @@ def test_on_an_unknown_system_only_what_is_missing_is_named():
 
 
 def test_the_debian_package_is_built_with_the_libraries_that_setup_installs():
-    libraries = re.compile(r"lib[\w-]+-dev")
+    libraries = re.compile(r"[\w-]+-dev")
     group = (CHECKOUT / "tools/setup").read_text().partition("build)")[2].partition(";;")[0]
     control = (CHECKOUT / "deploy/debian/control").read_text()
     assert set(libraries.findall(control)) == set(libraries.findall(group)) - {"libc6-dev"}

@@ -87,7 +87,7 @@ def test_a_kernel_is_created_interrupted_restarted_and_deleted(user):
 
         channels.run("open('out.csv', 'w').write('kept')")
         assert server.request("POST", f"{path}/restart", json={}).json["id"] == kernel
-        assert channels.run("'v' in dir(), open('out.csv').read()").value == "(True, 'kept')"
+        assert channels.run("'v' in dir(), open('out.csv').read()").value == "(False, 'kept')"
 
         channels.wait_for_output(request := channels.submit(endless), "running")
         assert server.request("DELETE", path).status == 204
