@@ -62,7 +62,7 @@ static size_t print_tests(const struct notebook_result *result, size_t *count)
 
 static int report(const struct result *result, struct strings *warnings, struct error *err)
 {
-    const struct notebook_result *notebook = &result->sheets[0];
+    const struct notebook_result *notebook = &result->notebooks[0];
     if (result->problem[0])
         return error_usage(err, "%s", result->problem);
     for (size_t i = 0; i < notebook->notes.count; i++)

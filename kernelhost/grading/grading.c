@@ -45,12 +45,12 @@ int grading_check_solution(const struct grading *grading, bool force, struct err
     if (totals.tests == totals.tests_maximum)
         return 0;
     for (size_t i = 0; i < solution->assignment->count && !totals.tests && !force; i++)
-        if (solution->sheets[i].setup_error[0])
+        if (solution->notebooks[i].setup_error[0])
             return error_set(err,
                              "nothing was graded, because the solution itself scores 0 here, after "
                              "\"%s\". Choose the course's environment with --python or --kernel, "
                              "or go on with --force",
-                             solution->sheets[i].setup_error);
+                             solution->notebooks[i].setup_error);
     log_warning(NULL, "the solution itself earns only %s of %s points; --validate says why",
                 points_text(totals.tests).text, points_text(totals.tests_maximum).text);
     return 0;

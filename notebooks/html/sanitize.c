@@ -175,10 +175,10 @@ static void end_element(struct sanitizer *s, const struct element *element)
     }
 }
 
-static void keep_sheet(struct sanitizer *s, struct bytes sheet)
+static void keep_notebook(struct sanitizer *s, struct bytes scored)
 {
     AUTO_BUFFER struct buffer rules = {0};
-    style_add_rules(&rules, sheet);
+    style_add_rules(&rules, scored);
     if (rules.size)
         buffer_printf(s->out, "<style>%s</style>", rules.data);
     s->styled |= rules.size > 0;
@@ -222,7 +222,7 @@ static void start_element(struct sanitizer *s, const struct element *element,
     bool is_image = same(element->name, "img");
     s->visible |= is_image;
     if (same(element->name, "style"))
-        keep_sheet(s, token_skip_content(&s->rest, element->name));
+        keep_notebook(s, token_skip_content(&s->rest, element->name));
     else if (element->kind == HIDDEN)
         token_skip_content(&s->rest, element->name);
     else if (same(element->name, "input"))

@@ -80,9 +80,9 @@ static void add_selector(struct buffer *list, struct bytes selector)
         buffer_printf(list, "%c%s", *at, *at == '#' || *at == '.' ? STYLE_PREFIX : "");
 }
 
-void style_add_rules(struct buffer *out, struct bytes sheet)
+void style_add_rules(struct buffer *out, struct bytes scored)
 {
-    for (struct bytes rule, selectors; bytes_split(&sheet, '}', &rule);) {
+    for (struct bytes rule, selectors; bytes_split(&scored, '}', &rule);) {
         AUTO_BUFFER struct buffer list = {0};
         if (!bytes_split(&rule, '{', &selectors))
             continue;

@@ -13,7 +13,7 @@
 void style_add_declarations(struct buffer *out, struct bytes declarations);
 
 /* Appends the rules of a style sheet that reach only into a table of pandas's Styler. */
-void style_add_rules(struct buffer *out, struct bytes sheet);
+void style_add_rules(struct buffer *out, struct bytes scored);
 
 /* Appends a class attribute's names, with the prefix. */
 void style_add_classes(struct buffer *out, struct bytes names);

@@ -105,7 +105,7 @@ static struct other_files inspect_others(const struct candidates *candidates,
 }
 
 static struct notebook *take(const struct candidates *candidates, size_t index,
-                             struct notebook_result *sheet, struct error *err)
+                             struct notebook_result *scored, struct error *err)
 {
     const char *path = candidates->paths->items[index];
     struct notebook *notebook = read_notebook(candidates->fds[index], err);
@@ -115,55 +115,55 @@ static struct notebook *take(const struct candidates *candidates, size_t index,
         return NULL;
     }
     if (notebook->encoding) {
-        notes_add(&sheet->notes, SEVERITY_NONE, "%s was saved as %s and has been converted.", path,
+        notes_add(&scored->notes, SEVERITY_NONE, "%s was saved as %s and has been converted.", path,
                   notebook->encoding);
-        result_set_text(sheet->nbgrader_failure, NBGRADER_ENCODING);
+        result_set_text(scored->nbgrader_failure, NBGRADER_ENCODING);
     }
-    if (!is_named(path, sheet->master)) {
-        notes_add(&sheet->notes, SEVERITY_NONE, "%s was graded as %s.ipynb.", path,
-                  sheet->master->name);
-        result_set_text(sheet->nbgrader_failure, "it finds a notebook only by its exact name");
+    if (!is_named(path, scored->master)) {
+        notes_add(&scored->notes, SEVERITY_NONE, "%s was graded as %s.ipynb.", path,
+                  scored->master->name);
+        result_set_text(scored->nbgrader_failure, "it finds a notebook only by its exact name");
     }
     return notebook;
 }
 
 static struct notebook *take_named(const struct candidates *candidates, size_t index,
-                                   const struct other_files *others, struct notebook_result *sheet,
+                                   const struct other_files *others, struct notebook_result *scored,
                                    struct error *err)
 {
-    struct notebook *notebook = take(candidates, index, sheet, err);
+    struct notebook *notebook = take(candidates, index, scored, err);
     char *const *paths = candidates->paths->items;
     if (!notebook)
         return NULL;
     if (others->worked != SIZE_MAX && !same(others->digest.text, digest_sources(notebook).text))
-        notes_add(&sheet->notes, SEVERITY_ALWAYS, "%s was graded, but %s has other answers.",
+        notes_add(&scored->notes, SEVERITY_ALWAYS, "%s was graded, but %s has other answers.",
                   paths[index], paths[others->worked]);
-    if (match_similarity(sheet->master, notebook) < LEAST_MATCH)
-        notes_add(&sheet->notes, SEVERITY_IF_POINTS_LOST,
+    if (match_similarity(scored->master, notebook) < LEAST_MATCH)
+        notes_add(&scored->notes, SEVERITY_IF_POINTS_LOST,
                   "%s has few of the assignment's cells. It may be the wrong file.", paths[index]);
     return notebook;
 }
 
 struct notebook *find_notebook(const struct candidates *candidates,
-                               const struct assignment *assignment, struct notebook_result *sheet,
+                               const struct assignment *assignment, struct notebook_result *scored,
                                struct error *err)
 {
     char *const *paths = candidates->paths->items;
-    struct other_files others = inspect_others(candidates, assignment, sheet->master);
+    struct other_files others = inspect_others(candidates, assignment, scored->master);
     for (size_t i = 0; i < candidates->paths->count; i++)
-        if (is_named(paths[i], sheet->master))
-            return take_named(candidates, i, &others, sheet, err);
+        if (is_named(paths[i], scored->master))
+            return take_named(candidates, i, &others, scored, err);
 
     if (others.rival != SIZE_MAX) {
         error_set(err, "both %s and %s could be %s.ipynb; give the right one that name",
-                  paths[others.worked], paths[others.rival], sheet->master->name);
+                  paths[others.worked], paths[others.rival], scored->master->name);
         return NULL;
     }
     size_t best = others.worked != SIZE_MAX       ? others.worked
                   : others.unreadable != SIZE_MAX ? others.unreadable
                                                   : others.untouched;
     if (best != SIZE_MAX)
-        return take(candidates, best, sheet, err);
-    error_record(err, ERROR_FAILED, ENOENT, "%s.ipynb was not handed in", sheet->master->name);
+        return take(candidates, best, scored, err);
+    error_record(err, ERROR_FAILED, ENOENT, "%s.ipynb was not handed in", scored->master->name);
     return NULL;
 }

@@ -18,5 +18,5 @@ struct candidates candidates_open(int dir, const struct strings *paths);
  * unusual is noted in the result. NULL with err->number ENOENT if nothing like it was handed in.
  */
 struct notebook *find_notebook(const struct candidates *candidates,
-                               const struct assignment *assignment, struct notebook_result *sheet,
+                               const struct assignment *assignment, struct notebook_result *scored,
                                struct error *err);

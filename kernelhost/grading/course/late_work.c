@@ -43,8 +43,8 @@ void late_settle(struct result *result)
     double late = late_seconds(result) - late_slip_days(result) * DAY;
     double maximum = result_totals(result).maximum;
     for (size_t i = 0; i < result->assignment->count; i++) {
-        struct notebook_result *notebook = &result->sheets[i];
-        struct totals own = sheet_totals(notebook);
+        struct notebook_result *notebook = &result->notebooks[i];
+        struct totals own = notebook_totals(notebook);
 
         /* Without a policy, a penalty that an earlier run or an nbgrader plugin set stands. */
         double penalty = settings->has_late_policy && maximum > 0

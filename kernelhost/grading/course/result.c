@@ -11,14 +11,14 @@ struct result *result_new(const struct assignment *assignment, const char *stude
     result->assignment = assignment;
     result->student = xstrdup(student);
     result->timestamp = NAN;
-    result->sheets = xcalloc(assignment->count, sizeof(*result->sheets));
+    result->notebooks = xcalloc(assignment->count, sizeof(*result->notebooks));
     for (size_t i = 0; i < assignment->count; i++) {
-        struct notebook_result *sheet = &result->sheets[i];
-        sheet->master = assignment->masters[i];
-        for (size_t m = 0; m < sheet->master->count; m++) {
-            const struct master_cell *cell = &sheet->master->cells[m];
+        struct notebook_result *scored = &result->notebooks[i];
+        scored->master = assignment->masters[i];
+        for (size_t m = 0; m < scored->master->count; m++) {
+            const struct master_cell *cell = &scored->master->cells[m];
             if (cell->role.solution || role_has_points(&cell->role))
-                *APPEND(sheet->marks, sheet->count) =
+                *APPEND(scored->marks, scored->count) =
                     (struct cell_score){.cell = cell, .stored = NAN, .manual = NAN, .extra = NAN};
         }
     }
@@ -31,14 +31,14 @@ void result_destroy(struct result **variable)
     if (!result)
         return;
     for (size_t i = 0; i < result->assignment->count; i++) {
-        for (size_t m = 0; m < result->sheets[i].count; m++) {
-            free(result->sheets[i].marks[m].comment);
-            free(result->sheets[i].marks[m].plan);
+        for (size_t m = 0; m < result->notebooks[i].count; m++) {
+            free(result->notebooks[i].marks[m].comment);
+            free(result->notebooks[i].marks[m].plan);
         }
-        free(result->sheets[i].marks);
-        notes_free(&result->sheets[i].notes);
+        free(result->notebooks[i].marks);
+        notes_free(&result->notebooks[i].notes);
     }
-    free(result->sheets);
+    free(result->notebooks);
     free(result->student);
     free(result->first_name);
     free(result->last_name);
@@ -54,11 +54,12 @@ void result_reset(struct result *result)
     result->reviewed = false;
     result->fingerprint = (struct digest){0};
     for (size_t i = 0; i < result->assignment->count; i++) {
-        struct notebook_result *sheet = &result->sheets[i];
-        sheet->state = SHEET_NOT_GRADED;
-        sheet->setup_error[0] = sheet->nbgrader_failure[0] = '\0';
-        notes_free(&sheet->notes);
-        for (struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++) {
+        struct notebook_result *scored = &result->notebooks[i];
+        scored->state = NOTEBOOK_NOT_GRADED;
+        scored->setup_error[0] = scored->nbgrader_failure[0] = '\0';
+        notes_free(&scored->notes);
+        for (struct cell_score *mark = scored->marks; mark < scored->marks + scored->count;
+             mark++) {
             mark->score = mark->nbgrader = (struct score){0};
             mark->value = VALUE_UNKNOWN;
             mark->detail[0] = mark->hint[0] = mark->unrefereed[0] = '\0';
@@ -100,36 +101,37 @@ void result_refuse(struct result *result, const char *format, ...)
     va_end(arguments);
 }
 
-struct cell_score *sheet_find(const struct notebook_result *sheet, const char *id)
+struct cell_score *notebook_find_score(const struct notebook_result *scored, const char *id)
 {
-    for (size_t m = 0; m < sheet->count; m++)
-        if (same(sheet->marks[m].cell->role.id, id))
-            return &sheet->marks[m];
+    for (size_t m = 0; m < scored->count; m++)
+        if (same(scored->marks[m].cell->role.id, id))
+            return &scored->marks[m];
     return NULL;
 }
 
-double mark_automatic(const struct notebook_result *sheet, const struct cell_score *mark)
+double mark_automatic(const struct notebook_result *scored, const struct cell_score *mark)
 {
-    if (sheet->state == SHEET_NOT_GRADED || mark->score.outcome == OUTCOME_ANSWERED)
+    if (scored->state == NOTEBOOK_NOT_GRADED || mark->score.outcome == OUTCOME_ANSWERED)
         return NAN;
     return mark->score.points;
 }
 
-double mark_points(const struct notebook_result *sheet, const struct cell_score *mark)
+double mark_points(const struct notebook_result *scored, const struct cell_score *mark)
 {
-    double base = isnan(mark->manual) ? mark_automatic(sheet, mark) : mark->manual;
+    double base = isnan(mark->manual) ? mark_automatic(scored, mark) : mark->manual;
     return (isnan(base) ? 0 : base) + (isnan(mark->extra) ? 0 : mark->extra);
 }
 
-bool mark_awaits_marking(const struct notebook_result *sheet, const struct cell_score *mark)
+bool mark_awaits_marking(const struct notebook_result *scored, const struct cell_score *mark)
 {
     return role_has_points(&mark->cell->role) && isnan(mark->manual) &&
-           isnan(mark_automatic(sheet, mark));
+           isnan(mark_automatic(scored, mark));
 }
 
-bool mark_in_doubt(const struct notebook_result *sheet, const struct cell_score *mark)
+bool mark_in_doubt(const struct notebook_result *scored, const struct cell_score *mark)
 {
-    return sheet->state == SHEET_GRADED && role_is_test(&mark->cell->role) && isnan(mark->manual) &&
+    return scored->state == NOTEBOOK_GRADED && role_is_test(&mark->cell->role) &&
+           isnan(mark->manual) &&
            (mark->score.outcome == OUTCOME_UNREADABLE || mark->score.outcome == OUTCOME_UNRUN);
 }
 
@@ -139,21 +141,21 @@ static double tidy(double points)
     return round(points * 1e9) / 1e9;
 }
 
-static struct totals total(const struct notebook_result *sheets, size_t count)
+static struct totals total(const struct notebook_result *notebooks, size_t count)
 {
     struct totals sum = {0};
-    for (const struct notebook_result *sheet = sheets; sheet < sheets + count; sheet++) {
-        sum.penalty = tidy(sum.penalty + sheet->penalty);
-        for (const struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count;
+    for (const struct notebook_result *scored = notebooks; scored < notebooks + count; scored++) {
+        sum.penalty = tidy(sum.penalty + scored->penalty);
+        for (const struct cell_score *mark = scored->marks; mark < scored->marks + scored->count;
              mark++) {
-            sum.raw = tidy(sum.raw + mark_points(sheet, mark));
+            sum.raw = tidy(sum.raw + mark_points(scored, mark));
             sum.maximum = tidy(sum.maximum + mark->cell->role.points);
-            sum.awaiting += mark_awaits_marking(sheet, mark);
+            sum.awaiting += mark_awaits_marking(scored, mark);
             if (!role_is_test(&mark->cell->role))
                 continue;
             sum.tests = tidy(sum.tests + mark->score.points);
             sum.tests_maximum = tidy(sum.tests_maximum + mark->cell->role.points);
-            if (!sheet->nbgrader_failure[0])
+            if (!scored->nbgrader_failure[0])
                 sum.nbgrader = tidy(sum.nbgrader + mark->nbgrader.points);
         }
     }
@@ -161,32 +163,33 @@ static struct totals total(const struct notebook_result *sheets, size_t count)
     return sum;
 }
 
-struct totals sheet_totals(const struct notebook_result *sheet)
+struct totals notebook_totals(const struct notebook_result *scored)
 {
-    return total(sheet, 1);
+    return total(scored, 1);
 }
 
 struct totals result_totals(const struct result *result)
 {
-    return total(result->sheets, result->assignment->count);
+    return total(result->notebooks, result->assignment->count);
 }
 
-void sheet_list_warnings(const struct notebook_result *sheet, struct strings *warnings)
+void notebook_list_warnings(const struct notebook_result *scored, struct strings *warnings)
 {
     bool lost_points = false;
-    for (const struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++) {
+    for (const struct cell_score *mark = scored->marks; mark < scored->marks + scored->count;
+         mark++) {
         lost_points |= role_is_test(&mark->cell->role) && isnan(mark->manual) &&
                        mark->score.points < mark->cell->role.points;
-        if (mark_in_doubt(sheet, mark) && mark->score.outcome == OUTCOME_UNREADABLE)
+        if (mark_in_doubt(scored, mark) && mark->score.outcome == OUTCOME_UNREADABLE)
             strings_addf(warnings, "%s scored 0: %s.", mark->cell->role.id, mark->score.cause);
         if (mark->stale)
             strings_addf(warnings, "%s was marked by hand before the answer changed.",
                          mark->cell->role.id);
     }
     enum severity least = lost_points ? SEVERITY_IF_POINTS_LOST : SEVERITY_ALWAYS;
-    for (size_t i = 0; i < sheet->notes.count; i++)
-        if (sheet->notes.items[i].severity >= least)
-            strings_add(warnings, sheet->notes.items[i].text);
+    for (size_t i = 0; i < scored->notes.count; i++)
+        if (scored->notes.items[i].severity >= least)
+            strings_add(warnings, scored->notes.items[i].text);
 }
 
 enum grade_status result_status(const struct result *result)
@@ -200,7 +203,7 @@ enum grade_status result_status(const struct result *result)
         return totals.awaiting || !totals.maximum ? GRADE_STATUS_NOT_GRADED : GRADE_STATUS_GRADED;
     AUTO_STRINGS struct strings warnings = {0};
     for (size_t i = 0; i < result->assignment->count; i++)
-        sheet_list_warnings(&result->sheets[i], &warnings);
+        notebook_list_warnings(&result->notebooks[i], &warnings);
     return warnings.count && !result->reviewed ? GRADE_STATUS_NEEDS_REVIEW : GRADE_STATUS_GRADED;
 }
 
@@ -217,10 +220,10 @@ struct number points_text(double points)
     return number;
 }
 
-char *question_name(const struct result *result, const struct notebook_result *sheet,
+char *question_name(const struct result *result, const struct notebook_result *scored,
                     const struct cell_score *mark)
 {
     bool several = result->assignment->count > 1;
-    return xasprintf("%s%s%s", several ? sheet->master->name : "", several ? "/" : "",
+    return xasprintf("%s%s%s", several ? scored->master->name : "", several ? "/" : "",
                      mark->cell->role.id);
 }

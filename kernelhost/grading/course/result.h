@@ -29,15 +29,15 @@ struct cell_score {
     bool stale; /* the manual score is for an earlier answer */
 };
 
-enum sheet_state {
-    SHEET_NOT_GRADED,
-    SHEET_MISSING, /* others were handed in, so this one scores 0 */
-    SHEET_GRADED,
+enum notebook_state {
+    NOTEBOOK_NOT_GRADED,
+    NOTEBOOK_MISSING, /* others were handed in, so this one scores 0 */
+    NOTEBOOK_GRADED,
 };
 
 struct notebook_result {
     const struct master *master;
-    enum sheet_state state;
+    enum notebook_state state;
     struct cell_score *marks;
     size_t count;
     struct notes notes;
@@ -57,12 +57,12 @@ struct result {
     double slip_days_left;
     bool reviewed; /* a person has settled whatever needed review */
 
-    struct notebook_result *sheets; /* one for each master */
-    char problem[RESULT_MAX_TEXT];  /* why it was not graded */
-    enum error_kind fault;          /* set if the machine is to blame, so a rerun tries again */
-    struct digest inputs;           /* of all that the scores depend on */
-    struct digest presented;        /* of all else that the feedback shows */
-    struct digest fingerprint;      /* of the answers; empty if there are too few to compare */
+    struct notebook_result *notebooks; /* one for each master */
+    char problem[RESULT_MAX_TEXT];     /* why it was not graded */
+    enum error_kind fault;             /* set if the machine is to blame, so a rerun tries again */
+    struct digest inputs;              /* of all that the scores depend on */
+    struct digest presented;           /* of all else that the feedback shows */
+    struct digest fingerprint;         /* of the answers; empty if there are too few to compare */
 };
 
 #define AUTO_RESULT AUTO(result_destroy)
@@ -79,17 +79,17 @@ void result_refuse(struct result *result, const char *format, ...) PRINTF(2, 3);
 /* Fills one of the text fields above with a single line of valid UTF-8. */
 void result_set_text(char field[static RESULT_MAX_TEXT], const char *format, ...) PRINTF(2, 3);
 
-struct cell_score *sheet_find(const struct notebook_result *sheet, const char *id);
+struct cell_score *notebook_find_score(const struct notebook_result *scored, const char *id);
 
 /* NAN where only a person can tell. */
-double mark_automatic(const struct notebook_result *sheet, const struct cell_score *mark);
+double mark_automatic(const struct notebook_result *scored, const struct cell_score *mark);
 
 /* A person's score if there is one, else the automatic one or 0, plus extra credit. */
-double mark_points(const struct notebook_result *sheet, const struct cell_score *mark);
-bool mark_awaits_marking(const struct notebook_result *sheet, const struct cell_score *mark);
+double mark_points(const struct notebook_result *scored, const struct cell_score *mark);
+bool mark_awaits_marking(const struct notebook_result *scored, const struct cell_score *mark);
 
 /* Whether a test scored 0 only for want of evidence, and no person has looked yet. */
-bool mark_in_doubt(const struct notebook_result *sheet, const struct cell_score *mark);
+bool mark_in_doubt(const struct notebook_result *scored, const struct cell_score *mark);
 
 struct totals {
     double raw, penalty, score, maximum;
@@ -98,11 +98,11 @@ struct totals {
     size_t awaiting;             /* marks that a person has yet to give */
 };
 
-struct totals sheet_totals(const struct notebook_result *sheet);
+struct totals notebook_totals(const struct notebook_result *scored);
 struct totals result_totals(const struct result *result);
 
 /* Appends a sentence for each reason that a person should look at the notebook. */
-void sheet_list_warnings(const struct notebook_result *sheet, struct strings *warnings);
+void notebook_list_warnings(const struct notebook_result *scored, struct strings *warnings);
 
 enum grade_status {
     GRADE_STATUS_GRADED,
@@ -124,5 +124,5 @@ static inline bool result_has_score(const struct result *result)
 struct number points_text(double points);
 
 /* The question's id, after its notebook's name if there are several. The caller frees it. */
-char *question_name(const struct result *result, const struct notebook_result *sheet,
+char *question_name(const struct result *result, const struct notebook_result *scored,
                     const struct cell_score *mark);

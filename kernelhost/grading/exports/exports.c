@@ -8,10 +8,10 @@ static char *list_unmarked(const struct result *result)
 {
     AUTO_STRINGS struct strings names = {0};
     for (size_t i = 0; result_has_score(result) && i < result->assignment->count; i++) {
-        const struct notebook_result *sheet = &result->sheets[i];
-        for (size_t m = 0; m < sheet->count; m++)
-            if (mark_awaits_marking(sheet, &sheet->marks[m]))
-                strings_adopt(&names, question_name(result, sheet, &sheet->marks[m]));
+        const struct notebook_result *scored = &result->notebooks[i];
+        for (size_t m = 0; m < scored->count; m++)
+            if (mark_awaits_marking(scored, &scored->marks[m]))
+                strings_adopt(&names, question_name(result, scored, &scored->marks[m]));
     }
     return strings_join(&names, " ");
 }
@@ -57,11 +57,11 @@ static json_t *text_or_null(const char *text)
     return text[0] ? tree_text(bytes_of(text)) : json_null();
 }
 
-static json_t *mark_as_json(const struct notebook_result *sheet, const struct cell_score *mark)
+static json_t *mark_as_json(const struct notebook_result *scored, const struct cell_score *mark)
 {
-    return json_pack("{so ss ss so sf so so}", "notebook", text_or_null(sheet->master->name), "id",
+    return json_pack("{so ss ss so sf so so}", "notebook", text_or_null(scored->master->name), "id",
                      mark->cell->role.id, "outcome", outcome_name(mark->score.outcome), "score",
-                     number_if(!mark_awaits_marking(sheet, mark), mark_points(sheet, mark)),
+                     number_if(!mark_awaits_marking(scored, mark), mark_points(scored, mark)),
                      "max_score", mark->cell->role.points, "cause", text_or_null(mark->score.cause),
                      "error", text_or_null(mark->detail));
 }
@@ -70,13 +70,13 @@ static json_t *result_as_json(const struct result *result)
 {
     json_t *questions = json_array(), *notes = json_array();
     for (size_t i = 0; result->submitted && i < result->assignment->count; i++) {
-        const struct notebook_result *sheet = &result->sheets[i];
-        for (const struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count;
+        const struct notebook_result *scored = &result->notebooks[i];
+        for (const struct cell_score *mark = scored->marks; mark < scored->marks + scored->count;
              mark++)
             if (role_has_points(&mark->cell->role))
-                json_array_append_new(questions, mark_as_json(sheet, mark));
-        for (size_t n = 0; n < sheet->notes.count; n++)
-            json_array_append_new(notes, text_or_null(sheet->notes.items[n].text));
+                json_array_append_new(questions, mark_as_json(scored, mark));
+        for (size_t n = 0; n < scored->notes.count; n++)
+            json_array_append_new(notes, text_or_null(scored->notes.items[n].text));
     }
     struct totals totals = result_totals(result);
     bool scored = result_has_score(result);
@@ -111,11 +111,11 @@ int export_json(struct buffer *out, const struct student_list *students, struct 
 }
 
 /* Students can resubmit there, so a hidden test's result waits for the grades to be published. */
-static json_t *gradescope_test(const struct result *result, const struct notebook_result *sheet,
+static json_t *gradescope_test(const struct result *result, const struct notebook_result *scored,
                                const struct cell_score *mark)
 {
-    AUTO_FREE char *name = question_name(result, sheet, mark);
-    double points = mark_points(sheet, mark), maximum = mark->cell->role.points;
+    AUTO_FREE char *name = question_name(result, scored, mark);
+    double points = mark_points(scored, mark), maximum = mark->cell->role.points;
     bool passed = isnan(mark->manual) ? mark->score.outcome == OUTCOME_PASSED : points >= maximum;
     return json_pack("{so sf sf ss so ss}", "name", text_or_null(name), "score", points,
                      "max_score", maximum, "status", passed ? "passed" : "failed", "output",
@@ -128,13 +128,13 @@ void export_gradescope(struct buffer *out, const struct result *result)
     json_t *tests = json_array();
     AUTO_BUFFER struct buffer notes = {0};
     for (size_t i = 0; i < result->assignment->count; i++) {
-        const struct notebook_result *sheet = &result->sheets[i];
-        for (const struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count;
+        const struct notebook_result *scored = &result->notebooks[i];
+        for (const struct cell_score *mark = scored->marks; mark < scored->marks + scored->count;
              mark++)
             if (role_is_test(&mark->cell->role) || !isnan(mark->manual))
-                json_array_append_new(tests, gradescope_test(result, sheet, mark));
-        for (size_t n = 0; n < sheet->notes.count; n++)
-            buffer_printf(&notes, "%s\n", sheet->notes.items[n].text);
+                json_array_append_new(tests, gradescope_test(result, scored, mark));
+        for (size_t n = 0; n < scored->notes.count; n++)
+            buffer_printf(&notes, "%s\n", scored->notes.items[n].text);
     }
     AUTO_JSON json_t *results =
         json_pack("{sf so ss so}", "score", result_totals(result).score, "output",

@@ -41,7 +41,7 @@ static void add_student(void *context, const struct result *result)
     packing->unfinished +=
         result_totals(result).awaiting || result_status(result) != GRADE_STATUS_GRADED;
     for (size_t i = 0; packing->status == 0 && i < result->assignment->count; i++)
-        packing->status = add_page(packing, result, result->sheets[i].master->name,
+        packing->status = add_page(packing, result, result->notebooks[i].master->name,
                                    collected.return_prefix ? collected.return_prefix : folder);
 }
 

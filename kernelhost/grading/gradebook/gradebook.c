@@ -80,17 +80,17 @@ int gradebook_add_roster(const struct assignment *assignment, struct strings *st
 }
 
 static void load_notebook(struct database *gradebook, const char *submission,
-                          struct notebook_result *sheet)
+                          struct notebook_result *scored)
 {
     sqlite3_stmt *found =
-        database_query(gradebook, "submitted_notebook", "ss", submission, sheet->master->name);
+        database_query(gradebook, "submitted_notebook", "ss", submission, scored->master->name);
     if (!database_next(gradebook, found))
         return;
-    sheet->penalty = sqlite3_column_double(found, 2);
+    scored->penalty = sqlite3_column_double(found, 2);
     sqlite3_stmt *row =
         database_query(gradebook, "marks", "ss", column_text(found, 0), column_text(found, 1));
     while (database_next(gradebook, row)) {
-        struct cell_score *mark = sheet_find(sheet, column_text(row, 0));
+        struct cell_score *mark = notebook_find_score(scored, column_text(row, 0));
         if (!mark)
             continue;
         mark->stored = column_number(row, 1);
@@ -127,30 +127,31 @@ struct result *gradebook_load(const struct assignment *assignment, const char *s
     if (database_next(gradebook, row)) {
         result->extension = column_moment(row, 1, 0);
         for (size_t i = 0; i < assignment->count; i++)
-            load_notebook(gradebook, column_text(row, 0), &result->sheets[i]);
+            load_notebook(gradebook, column_text(row, 0), &result->notebooks[i]);
     }
     return database_end(gradebook, err) < 0 ? NULL : TAKE(result);
 }
 
 static void save_notebook(struct database *gradebook, const char *submission,
-                          const struct notebook_result *sheet, bool scores, bool resubmitted)
+                          const struct notebook_result *scored, bool scores, bool resubmitted)
 {
     AUTO_STRINGS struct strings warnings = {0};
-    sheet_list_warnings(sheet, &warnings);
-    bool flag = scores && (warnings.count || sheet->state == SHEET_NOT_GRADED);
+    notebook_list_warnings(scored, &warnings);
+    bool flag = scores && (warnings.count || scored->state == NOTEBOOK_NOT_GRADED);
     sqlite3_stmt *row = database_query(gradebook, "save_submitted_notebook", "ssdi", submission,
-                                       sheet->master->name, sheet->penalty, flag);
+                                       scored->master->name, scored->penalty, flag);
     if (!database_next(gradebook, row) || !scores)
         return;
     const char *id = column_text(row, 0), *notebook = column_text(row, 1);
-    for (const struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++) {
+    for (const struct cell_score *mark = scored->marks; mark < scored->marks + scored->count;
+         mark++) {
         const char *cell = mark->cell->role.id;
-        double score = mark_automatic(sheet, mark);
+        double score = mark_automatic(scored, mark);
         bool blank = mark->score.outcome == OUTCOME_NO_RESPONSE;
         database_run(gradebook, "save_answer", "ssssii", id, notebook, cell, mark->answer.text,
                      resubmitted, blank);
         database_run(gradebook, "save_grade", "sssdi", id, notebook, cell, score,
-                     isnan(score) || mark_in_doubt(sheet, mark));
+                     isnan(score) || mark_in_doubt(scored, mark));
         database_run(gradebook, "save_comment", "ssss", id, notebook, cell,
                      blank ? "No response." : NULL);
     }
@@ -183,7 +184,7 @@ int gradebook_save(const struct result *result, bool scores, struct error *err)
                              moment_text(result->extension ? result->extension : NAN, true).text);
         if (database_next(gradebook, row))
             for (size_t i = 0; i < assignment->count; i++)
-                save_notebook(gradebook, column_text(row, 0), &result->sheets[i], scores,
+                save_notebook(gradebook, column_text(row, 0), &result->notebooks[i], scores,
                               resubmitted);
     }
     return database_end(gradebook, err);

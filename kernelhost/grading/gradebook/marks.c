@@ -29,7 +29,7 @@ char *question_full_name(const struct question *question)
 
 struct cell_score *question_score(const struct question *question, const struct result *result)
 {
-    return sheet_find(&result->sheets[question->notebook], question->cell->role.id);
+    return notebook_find_score(&result->notebooks[question->notebook], question->cell->role.id);
 }
 
 /* The id of its row in base_cell, or in grade for a student; "" if there is none. */
@@ -156,7 +156,7 @@ static void update_penalty(const struct assignment *assignment, const char *stud
     late_settle(result);
     for (size_t i = 0; i < assignment->count; i++)
         database_run(assignment->gradebook, "set_penalty", "sssd", assignment->name, student,
-                     assignment->masters[i]->name, result->sheets[i].penalty);
+                     assignment->masters[i]->name, result->notebooks[i].penalty);
 }
 
 void hand_mark_write(const struct question *question, const char *student,
@@ -216,9 +216,9 @@ static struct digest list_warnings(const struct result *result, struct strings *
 {
     struct hasher hash = {0};
     for (size_t i = 0; i < result->assignment->count; i++) {
-        sheet_list_warnings(&result->sheets[i], warnings);
-        for (size_t m = 0; m < result->sheets[i].count; m++)
-            hasher_add_field(&hash, bytes_of(result->sheets[i].marks[m].answer.text));
+        notebook_list_warnings(&result->notebooks[i], warnings);
+        for (size_t m = 0; m < result->notebooks[i].count; m++)
+            hasher_add_field(&hash, bytes_of(result->notebooks[i].marks[m].answer.text));
     }
     return hasher_finish(&hash);
 }

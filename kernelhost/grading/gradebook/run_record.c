@@ -31,30 +31,32 @@ static json_t *write_cell(const struct cell_score *mark)
                      "unrefereed", optional_text(mark->unrefereed));
 }
 
-static json_t *write_notebook(const struct notebook_result *sheet)
+static json_t *write_notebook(const struct notebook_result *scored)
 {
     json_t *marks = json_object(), *notes = json_array();
-    for (const struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++)
+    for (const struct cell_score *mark = scored->marks; mark < scored->marks + scored->count;
+         mark++)
         json_object_set_new(marks, mark->cell->role.id, write_cell(mark));
-    for (size_t i = 0; i < sheet->notes.count; i++)
-        json_array_append_new(notes, json_pack("{si so}", "concern", sheet->notes.items[i].severity,
-                                               "text", text(sheet->notes.items[i].text)));
-    return json_pack("{si so so so so}", "state", sheet->state, "marks", marks, "notes", notes,
-                     "setup_error", text(sheet->setup_error), "nbgrader_failure",
-                     text(sheet->nbgrader_failure));
+    for (size_t i = 0; i < scored->notes.count; i++)
+        json_array_append_new(notes,
+                              json_pack("{si so}", "concern", scored->notes.items[i].severity,
+                                        "text", text(scored->notes.items[i].text)));
+    return json_pack("{si so so so so}", "state", scored->state, "marks", marks, "notes", notes,
+                     "setup_error", text(scored->setup_error), "nbgrader_failure",
+                     text(scored->nbgrader_failure));
 }
 
 void run_record_encode(struct buffer *out, const struct result *result)
 {
-    json_t *sheets = json_object();
+    json_t *notebooks = json_object();
     for (size_t i = 0; i < result->assignment->count; i++)
-        json_object_set_new(sheets, result->sheets[i].master->name,
-                            write_notebook(&result->sheets[i]));
+        json_object_set_new(notebooks, result->notebooks[i].master->name,
+                            write_notebook(&result->notebooks[i]));
     AUTO_JSON json_t *record = json_pack(
         "{si so si ss ss ss ss so}", "version", RUN_RECORD_VERSION, "problem",
         text(result->problem), "fault", result->fault, "timestamp",
         moment_text(result->timestamp, false).text, "inputs", result->inputs.text, "presented",
-        result->presented.text, "fingerprint", result->fingerprint.text, "notebooks", sheets);
+        result->presented.text, "fingerprint", result->fingerprint.text, "notebooks", notebooks);
     tree_dump(out, record);
 }
 
@@ -97,22 +99,22 @@ static void read_cell(struct cell_score *mark, const json_t *object)
     result_set_text(mark->unrefereed, "%s", tree_string(object, "unrefereed", ""));
 }
 
-static void read_notebook(struct notebook_result *sheet, const json_t *object)
+static void read_notebook(struct notebook_result *scored, const json_t *object)
 {
-    sheet->state = read_choice(object, "state", SHEET_GRADED);
-    result_set_text(sheet->setup_error, "%s", tree_string(object, "setup_error", ""));
-    result_set_text(sheet->nbgrader_failure, "%s", tree_string(object, "nbgrader_failure", ""));
-    for (struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++) {
+    scored->state = read_choice(object, "state", NOTEBOOK_GRADED);
+    result_set_text(scored->setup_error, "%s", tree_string(object, "setup_error", ""));
+    result_set_text(scored->nbgrader_failure, "%s", tree_string(object, "nbgrader_failure", ""));
+    for (struct cell_score *mark = scored->marks; mark < scored->marks + scored->count; mark++) {
         const json_t *saved =
             json_object_get(json_object_get(object, "marks"), mark->cell->role.id);
         read_cell(mark, saved);
         if (!saved)
-            sheet->state = SHEET_NOT_GRADED;
+            scored->state = NOTEBOOK_NOT_GRADED;
     }
     size_t i;
     const json_t *note;
     json_array_foreach (json_object_get(object, "notes"), i, note)
-        notes_add(&sheet->notes, read_choice(note, "concern", SEVERITY_ALWAYS), "%s",
+        notes_add(&scored->notes, read_choice(note, "concern", SEVERITY_ALWAYS), "%s",
                   tree_string(note, "text", ""));
 }
 
@@ -132,11 +134,11 @@ bool run_record_decode(struct result *result, struct bytes text)
         0)
         result->timestamp = NAN;
 
-    const json_t *sheets = json_object_get(record, "notebooks");
+    const json_t *notebooks = json_object_get(record, "notebooks");
     for (size_t i = 0; i < result->assignment->count; i++) {
-        struct notebook_result *sheet = &result->sheets[i];
-        read_notebook(sheet, json_object_get(sheets, sheet->master->name));
-        if (sheet->state == SHEET_NOT_GRADED)
+        struct notebook_result *scored = &result->notebooks[i];
+        read_notebook(scored, json_object_get(notebooks, scored->master->name));
+        if (scored->state == NOTEBOOK_NOT_GRADED)
             result_refuse(result, "the assignment has changed since it was graded");
     }
     return true;

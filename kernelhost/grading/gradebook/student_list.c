@@ -11,7 +11,7 @@ static void add_circumstances(struct result *result)
 {
     bool has_folder = hand_in_exists(result->assignment, result->student);
     const struct settings *settings = &result->assignment->settings;
-    struct notes *notes = &result->sheets[0].notes;
+    struct notes *notes = &result->notebooks[0].notes;
 
     /* A score outlives the folder it came from. */
     result->submitted = has_folder || !result->problem[0];

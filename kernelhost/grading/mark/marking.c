@@ -57,7 +57,7 @@ static json_t *texts(const struct strings *list)
 /* A test in a submission that could not be run waits for a repair, and not for a mark. */
 static bool awaits_a_person(const struct question *question, const struct result *result)
 {
-    const struct notebook_result *notebook = &result->sheets[question->notebook];
+    const struct notebook_result *notebook = &result->notebooks[question->notebook];
     const struct cell_score *score = question_score(question, result);
     return result_has_score(result) &&
            (mark_awaits_marking(notebook, score) ||
@@ -77,7 +77,7 @@ static json_t *describe_warnings(const struct result *result)
 {
     AUTO_STRINGS struct strings warnings = {0};
     for (size_t i = 0; i < result->assignment->count; i++)
-        sheet_list_warnings(&result->sheets[i], &warnings);
+        notebook_list_warnings(&result->notebooks[i], &warnings);
     return texts(&warnings);
 }
 
@@ -93,8 +93,8 @@ static json_t *describe_student(const struct question *question, const struct re
                      text(name), "status", grade_status_name(result_status(result)), "problem",
                      text(result->problem), "warnings", describe_warnings(result), "settled",
                      result->reviewed, "lateness", text(lateness), "automatic",
-                     number(mark_automatic(&result->sheets[question->notebook], score)), "verdict",
-                     text(verdict), "stale", score->stale, "waiting",
+                     number(mark_automatic(&result->notebooks[question->notebook], score)),
+                     "verdict", text(verdict), "stale", score->stale, "waiting",
                      awaits_a_person(question, result), "mark", describe_mark(question, result));
 }
 

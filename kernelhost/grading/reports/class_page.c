@@ -34,7 +34,7 @@ static void add_path_part(struct buffer *out, const char *name)
 
 /* Begins a row with a link to the student's feedback on that notebook. */
 static void begin_row(struct buffer *out, const struct result *result,
-                      const struct notebook_result *sheet)
+                      const struct notebook_result *scored)
 {
     if (!result->submitted) {
         markup(out, "<tr><td>{}", result->student);
@@ -43,23 +43,23 @@ static void begin_row(struct buffer *out, const struct result *result,
     markup(out, "<tr><td><a href=\"../{}", course_stage(result->assignment->course, "feedback"));
     add_path_part(out, result->student);
     add_path_part(out, result->assignment->name);
-    add_path_part(out, sheet->master->name);
+    add_path_part(out, scored->master->name);
     markup(out, ".html\">{}</a>", result->student);
 }
 
 static void add_warnings(struct buffer *out, const struct result *result)
 {
     if (result_status(result) == GRADE_STATUS_NOT_GRADED) {
-        begin_row(out, result, result->sheets);
+        begin_row(out, result, result->notebooks);
         markup(out, "<td class=\"bad\"><p>Not graded: {}.</p>\n", result->problem);
     }
     bool doubtful = result_status(result) == GRADE_STATUS_NEEDS_REVIEW;
     for (size_t i = 0; doubtful && i < result->assignment->count; i++) {
         AUTO_STRINGS struct strings warnings = {0};
-        sheet_list_warnings(&result->sheets[i], &warnings);
+        notebook_list_warnings(&result->notebooks[i], &warnings);
         if (!warnings.count)
             continue;
-        begin_row(out, result, &result->sheets[i]);
+        begin_row(out, result, &result->notebooks[i]);
         markup(out, "<td>");
         for (size_t c = 0; c < warnings.count; c++)
             markup(out, "<p>{}</p>\n", warnings.items[c]);
@@ -67,20 +67,21 @@ static void add_warnings(struct buffer *out, const struct result *result)
 }
 
 static void add_differences(struct buffer *out, const struct result *result,
-                            const struct notebook_result *sheet)
+                            const struct notebook_result *scored)
 {
     AUTO_BUFFER struct buffer reasons = {0};
-    struct totals totals = sheet_totals(sheet);
-    if (sheet->nbgrader_failure[0] && totals.tests)
-        markup(&reasons, "<p>{}</p>", sheet->nbgrader_failure);
-    for (const struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count; mark++) {
-        AUTO_FREE char *name = question_name(result, sheet, mark);
-        if (!sheet->nbgrader_failure[0] && mark->nbgrader.points != mark->score.points)
+    struct totals totals = notebook_totals(scored);
+    if (scored->nbgrader_failure[0] && totals.tests)
+        markup(&reasons, "<p>{}</p>", scored->nbgrader_failure);
+    for (const struct cell_score *mark = scored->marks; mark < scored->marks + scored->count;
+         mark++) {
+        AUTO_FREE char *name = question_name(result, scored, mark);
+        if (!scored->nbgrader_failure[0] && mark->nbgrader.points != mark->score.points)
             markup(&reasons, "<p>{}: {}</p>", name, mark->nbgrader.cause);
     }
     if (!reasons.size)
         return;
-    begin_row(out, result, sheet);
+    begin_row(out, result, scored);
     markup(out, "<td class=\"figure\">{}<td class=\"figure\">{}<td>",
            points_text(totals.tests).text, points_text(totals.nbgrader).text);
     buffer_printf(out, "%s\n", reasons.data);
@@ -91,7 +92,7 @@ static void add_student(struct buffer *out, const struct result *result)
     static const char *const TONES[GRADE_STATUS_COUNT] = {"good", "mixed", "bad", "open"};
     enum grade_status status = result_status(result);
     AUTO_FREE char *lateness = late_describe(result);
-    begin_row(out, result, result->sheets);
+    begin_row(out, result, result->notebooks);
     markup(out, "<td class=\"figure\">{}<td class=\"figure {}\">{}<td>",
            result_has_score(result) ? points_text(result_totals(result).score).text : "",
            TONES[status], grade_status_name(status));
@@ -100,8 +101,8 @@ static void add_student(struct buffer *out, const struct result *result)
     if (lateness)
         markup(out, "<p>{}</p>", lateness);
     for (size_t i = 0; i < result->assignment->count; i++)
-        for (size_t n = 0; n < result->sheets[i].notes.count; n++)
-            markup(out, "<p>{}</p>", result->sheets[i].notes.items[n].text);
+        for (size_t n = 0; n < result->notebooks[i].notes.count; n++)
+            markup(out, "<p>{}</p>", result->notebooks[i].notes.items[n].text);
     markup(out, "\n");
 }
 
@@ -112,7 +113,7 @@ static void gather(void *context, const struct result *result)
     identical_add(&page->identical, result);
     add_warnings(&page->warnings, result);
     for (size_t i = 0; result_has_score(result) && i < result->assignment->count; i++)
-        add_differences(&page->differences, result, &result->sheets[i]);
+        add_differences(&page->differences, result, &result->notebooks[i]);
     add_student(&page->students, result);
 }
 

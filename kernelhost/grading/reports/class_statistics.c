@@ -11,13 +11,13 @@ struct class_statistics statistics_new(const struct assignment *assignment)
     statistics.bin_count = (size_t)(statistics.maximum / statistics.bin_width + 1e-9) + 1;
 
     AUTO_RESULT struct result *shape = result_new(assignment, "");
-    for (const struct notebook_result *sheet = shape->sheets;
-         sheet < shape->sheets + assignment->count; sheet++)
-        for (const struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count;
+    for (const struct notebook_result *scored = shape->notebooks;
+         scored < shape->notebooks + assignment->count; scored++)
+        for (const struct cell_score *mark = scored->marks; mark < scored->marks + scored->count;
              mark++)
             if (role_has_points(&mark->cell->role))
                 *APPEND(statistics.questions, statistics.question_count) =
-                    (struct question_statistics){question_name(shape, sheet, mark),
+                    (struct question_statistics){question_name(shape, scored, mark),
                                                  mark->cell->title, &mark->cell->role};
     return statistics;
 }
@@ -58,21 +58,21 @@ void statistics_add(struct class_statistics *statistics, const struct result *re
 
     size_t index = 0;
     for (size_t i = 0; i < result->assignment->count; i++) {
-        const struct notebook_result *sheet = &result->sheets[i];
-        for (const struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count;
+        const struct notebook_result *scored = &result->notebooks[i];
+        for (const struct cell_score *mark = scored->marks; mark < scored->marks + scored->count;
              mark++) {
             const struct role *role = &mark->cell->role;
             if (!role_has_points(role))
                 continue;
             struct question_statistics *question = &statistics->questions[index++];
-            bool awaiting = mark_awaits_marking(sheet, mark);
+            bool awaiting = mark_awaits_marking(scored, mark);
             bool full = role_is_test(role) && isnan(mark->manual)
                             ? mark->score.outcome == OUTCOME_PASSED
-                            : !awaiting && mark_points(sheet, mark) >= role->points;
+                            : !awaiting && mark_points(scored, mark) >= role->points;
             question->awaiting += awaiting;
             question->scored += !awaiting;
             question->full += full;
-            question->points += awaiting ? 0 : mark_points(sheet, mark);
+            question->points += awaiting ? 0 : mark_points(scored, mark);
             if (role_is_test(role) && !full)
                 count_cause(statistics, index - 1, mark, result->student);
         }

@@ -25,10 +25,10 @@ struct number points_out_of(double points, double maximum)
     return text;
 }
 
-struct number points_earned(const struct notebook_result *sheet, const struct cell_score *mark)
+struct number points_earned(const struct notebook_result *scored, const struct cell_score *mark)
 {
-    struct number text = points_out_of(mark_points(sheet, mark), mark->cell->role.points);
-    if (mark_awaits_marking(sheet, mark) && isnan(mark->extra))
+    struct number text = points_out_of(mark_points(scored, mark), mark->cell->role.points);
+    if (mark_awaits_marking(scored, mark) && isnan(mark->extra))
         text.text[0] = '?';
     return text;
 }
@@ -36,10 +36,10 @@ struct number points_earned(const struct notebook_result *sheet, const struct ce
 void list_unrefereed(const struct result *solution, struct strings *sentences)
 {
     for (size_t i = 0; solution && i < solution->assignment->count; i++) {
-        const struct notebook_result *sheet = &solution->sheets[i];
-        for (const struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count;
+        const struct notebook_result *scored = &solution->notebooks[i];
+        for (const struct cell_score *mark = scored->marks; mark < scored->marks + scored->count;
              mark++) {
-            AUTO_FREE char *name = question_name(solution, sheet, mark);
+            AUTO_FREE char *name = question_name(solution, scored, mark);
             if (mark->unrefereed[0])
                 strings_addf(sentences, "%s runs without the referee: %s", name, mark->unrefereed);
         }

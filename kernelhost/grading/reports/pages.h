@@ -7,7 +7,7 @@
 
 /* For the student. The notebook has been redacted, and is NULL if it did not run. */
 void student_page(struct buffer *out, const struct result *result,
-                  const struct notebook_result *sheet, const struct notebook *notebook,
+                  const struct notebook_result *scored, const struct notebook *notebook,
                   json_t *pictures);
 
 /* For the teacher; it links to the feedback pages from reports/. `solution` may be NULL. */
@@ -24,7 +24,7 @@ void markup(struct buffer *out, const char *pattern, ...);
 struct number points_out_of(double points, double maximum);
 
 /* The same for one question: "? of 2" until it has been marked. */
-struct number points_earned(const struct notebook_result *sheet, const struct cell_score *mark);
+struct number points_earned(const struct notebook_result *scored, const struct cell_score *mark);
 
 /* Appends a sentence for each test that the referee cannot judge. `solution` may be NULL. */
 void list_unrefereed(const struct result *solution, struct strings *sentences);

@@ -33,13 +33,13 @@ static char *remark(const struct result *result)
     if (result_status(result) == GRADE_STATUS_NOT_GRADED)
         return xstrdup(result->problem);
     for (size_t i = 0; result->submitted && !result->reviewed && i < result->assignment->count; i++)
-        sheet_list_warnings(&result->sheets[i], &remarks);
+        notebook_list_warnings(&result->notebooks[i], &remarks);
     char *lateness = late_describe(result);
     if (lateness)
         strings_adopt(&remarks, lateness);
     for (size_t i = 0; i < result->assignment->count; i++)
-        if (result->sheets[i].notes.count)
-            strings_add(&remarks, result->sheets[i].notes.items[0].text);
+        if (result->notebooks[i].notes.count)
+            strings_add(&remarks, result->notebooks[i].notes.items[0].text);
     struct bytes first = bytes_of(remarks.count ? remarks.items[0] : "");
     return xasprintf("%.*s%s", BYTES_ARG(utf8_head(first, MAX_REMARK)),
                      first.size > MAX_REMARK ? "..." : "");
@@ -54,23 +54,23 @@ static const char *reason(const struct cell_score *mark)
 static void print_questions(const struct result *result, int width)
 {
     for (size_t i = 0; i < result->assignment->count; i++) {
-        const struct notebook_result *sheet = &result->sheets[i];
-        for (const struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count;
+        const struct notebook_result *scored = &result->notebooks[i];
+        for (const struct cell_score *mark = scored->marks; mark < scored->marks + scored->count;
              mark++) {
-            AUTO_FREE char *name = question_name(result, sheet, mark);
+            AUTO_FREE char *name = question_name(result, scored, mark);
             AUTO_FREE char *why =
                 printable(mark->score.outcome == OUTCOME_PASSED ? "" : reason(mark));
-            bool awaiting = mark_awaits_marking(sheet, mark);
+            bool awaiting = mark_awaits_marking(scored, mark);
             if (role_has_points(&mark->cell->role))
-                printf("  %-*s  %12s  %s\n", width - 2, name, points_earned(sheet, mark).text,
+                printf("  %-*s  %12s  %s\n", width - 2, name, points_earned(scored, mark).text,
                        awaiting               ? "to be marked by hand"
                        : mark->stale          ? "marked by hand before the answer changed"
                        : !isnan(mark->manual) ? "marked by hand"
                        : why[0]               ? why
                                               : outcome_phrase(mark->score.outcome));
         }
-        for (size_t n = 0; n < sheet->notes.count; n++)
-            printf("  %s\n", sheet->notes.items[n].text);
+        for (size_t n = 0; n < scored->notes.count; n++)
+            printf("  %s\n", scored->notes.items[n].text);
     }
 }
 
@@ -127,12 +127,12 @@ int summary_print(struct summary *summary, const struct student_list *students, 
 static void list_faults(const struct result *solution, const struct result *blank, size_t index,
                         struct strings *faults)
 {
-    const struct notebook_result *sheet = &solution->sheets[index];
+    const struct notebook_result *scored = &solution->notebooks[index];
     size_t before = faults->count;
-    for (size_t m = 0; m < sheet->count; m++) {
-        const struct cell_score *mark = &sheet->marks[m];
-        double free_points = blank->sheets[index].marks[m].score.points;
-        AUTO_FREE char *name = question_name(solution, sheet, mark);
+    for (size_t m = 0; m < scored->count; m++) {
+        const struct cell_score *mark = &scored->marks[m];
+        double free_points = blank->notebooks[index].marks[m].score.points;
+        AUTO_FREE char *name = question_name(solution, scored, mark);
         if (!role_is_test(&mark->cell->role))
             continue;
         if (mark->score.outcome != OUTCOME_PASSED)
@@ -142,9 +142,9 @@ static void list_faults(const struct result *solution, const struct result *blan
             strings_addf(faults, "The blank release earns %s from %s.",
                          points_text(free_points).text, name);
     }
-    if (faults->count > before && sheet->setup_error[0])
-        strings_addf(faults, "Another cell of %s.ipynb raised %s", sheet->master->name,
-                     sheet->setup_error);
+    if (faults->count > before && scored->setup_error[0])
+        strings_addf(faults, "Another cell of %s.ipynb raised %s", scored->master->name,
+                     scored->setup_error);
 }
 
 static void print_validation(const struct result *solution, const struct result *blank)
@@ -152,15 +152,15 @@ static void print_validation(const struct result *solution, const struct result 
     int width = MAX(widest_question(solution->assignment), (int)strlen("TEST"));
     printf("%-*s  %8s  %8s  %8s\n", width, "TEST", "POINTS", "SOLUTION", "BLANK");
     for (size_t i = 0; i < solution->assignment->count; i++) {
-        const struct notebook_result *sheet = &solution->sheets[i];
-        for (size_t m = 0; m < sheet->count; m++) {
-            const struct cell_score *mark = &sheet->marks[m];
-            AUTO_FREE char *name = question_name(solution, sheet, mark);
+        const struct notebook_result *scored = &solution->notebooks[i];
+        for (size_t m = 0; m < scored->count; m++) {
+            const struct cell_score *mark = &scored->marks[m];
+            AUTO_FREE char *name = question_name(solution, scored, mark);
             if (role_is_test(&mark->cell->role))
                 printf("%-*s  %8s  %8s  %8s\n", width, name,
                        points_text(mark->cell->role.points).text,
                        points_text(mark->score.points).text,
-                       points_text(blank->sheets[i].marks[m].score.points).text);
+                       points_text(blank->notebooks[i].marks[m].score.points).text);
         }
     }
     putchar('\n');

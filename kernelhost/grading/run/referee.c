@@ -23,7 +23,7 @@ void ruling_free(struct ruling *ruling)
 
 static const char *plan_of(const struct referee *referee, const struct master_cell *test)
 {
-    return referee->solution ? sheet_find(referee->solution, test->role.id)->plan : NULL;
+    return referee->solution ? notebook_find_score(referee->solution, test->role.id)->plan : NULL;
 }
 
 bool referee_takes(const struct referee *referee, const struct master_cell *test)

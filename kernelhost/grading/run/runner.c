@@ -161,7 +161,7 @@ static bool lacked_space(const struct outputs *decisive)
 static void make_up_for(struct runner *runner, size_t index, struct ruling *ruling)
 {
     if (!runner->run->trial || !is_refereed(runner, index) || ends_session(runner, &ruling->step) ||
-        sheet_find(runner->result, test_at(runner, index)->role.id)->plan)
+        notebook_find_score(runner->result, test_at(runner, index)->role.id)->plan)
         return;
     step_free(&ruling->step);
     ruling->step = run_there(runner, index, NULL);

@@ -78,8 +78,9 @@ void score_finished_test(const struct run *run, const struct finished_test *test
                          struct notebook_result *result)
 {
     const struct role *role = &test->origin->master->role;
-    const struct cell_score *plain = run->reference ? sheet_find(run->reference, role->id) : NULL;
-    struct cell_score *score = sheet_find(result, role->id);
+    const struct cell_score *plain =
+        run->reference ? notebook_find_score(run->reference, role->id) : NULL;
+    struct cell_score *score = notebook_find_score(result, role->id);
     struct evidence evidence = gather_evidence(test);
 
     score->value = evidence.ending == OUTCOME_PASSED ? evidence.value : VALUE_UNKNOWN;
@@ -130,7 +131,7 @@ void score_answers(const struct repaired *repaired, struct notebook_result *resu
     struct digest everything = hasher_finish(&hash);
     for (size_t i = 0; i < repaired->notebook->count; i++) {
         const struct master_cell *master = repaired->origins[i].master;
-        struct cell_score *score = master ? sheet_find(result, master->role.id) : NULL;
+        struct cell_score *score = master ? notebook_find_score(result, master->role.id) : NULL;
         struct bytes text = buffer_view(&repaired->notebook->cells[i]->source);
         if (!score)
             continue;

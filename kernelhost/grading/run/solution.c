@@ -15,7 +15,7 @@ struct cursor {
 static struct cell_score *next_test(const struct result *result, struct cursor *at)
 {
     for (; at->notebook < result->assignment->count; at->notebook++, at->next = 0) {
-        const struct notebook_result *notebook = &result->sheets[at->notebook];
+        const struct notebook_result *notebook = &result->notebooks[at->notebook];
         while (at->next < notebook->count)
             if (role_is_test(&notebook->marks[at->next++].cell->role))
                 return &notebook->marks[at->next - 1];
@@ -140,7 +140,8 @@ static size_t learn_from(struct result *solution, const struct result *trial)
     size_t count = 0;
     struct cursor at = {0};
     for (struct cell_score *test; (test = next_test(solution, &at));) {
-        struct cell_score *tried = sheet_find(&trial->sheets[at.notebook], test->cell->role.id);
+        struct cell_score *tried =
+            notebook_find_score(&trial->notebooks[at.notebook], test->cell->role.id);
         if (!test->plan)
             continue;
         free(test->plan);
@@ -160,7 +161,7 @@ static void warn_of_unrefereed(const struct result *solution)
     size_t count = 0, all = 0;
     struct cursor at = {0};
     for (struct cell_score *test; (test = next_test(solution, &at));) {
-        AUTO_FREE char *name = question_name(solution, &solution->sheets[at.notebook], test);
+        AUTO_FREE char *name = question_name(solution, &solution->notebooks[at.notebook], test);
         all++;
         if (test->unrefereed[0] && ++count <= MAX_NAMED)
             buffer_printf(&named, "%s%s (%s)", count > 1 ? "; " : "", name, test->unrefereed);

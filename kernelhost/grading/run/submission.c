@@ -66,9 +66,9 @@ static struct digest digest_presentation(const struct result *result)
     hasher_addf(&hash, "%g %d %s", result->extension, result->assignment->settings.reveal_tests,
                 lateness ? lateness : "");
     for (size_t i = 0; i < result->assignment->count; i++) {
-        const struct notebook_result *sheet = &result->sheets[i];
-        hasher_addf(&hash, "%a", sheet->penalty);
-        for (const struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count;
+        const struct notebook_result *scored = &result->notebooks[i];
+        hasher_addf(&hash, "%a", scored->penalty);
+        for (const struct cell_score *mark = scored->marks; mark < scored->marks + scored->count;
              mark++)
             hasher_addf(&hash, "%a %a %s", mark->manual, mark->extra,
                         mark->comment ? mark->comment : "");
@@ -77,10 +77,10 @@ static struct digest digest_presentation(const struct result *result)
 }
 
 static bool has_file(const struct result *result, const char *stage,
-                     const struct notebook_result *sheet, const char *extension)
+                     const struct notebook_result *scored, const char *extension)
 {
     AUTO_FREE char *folder = stage_path(result, stage);
-    AUTO_FREE char *path = xasprintf("%s/%s%s", folder, sheet->master->name, extension);
+    AUTO_FREE char *path = xasprintf("%s/%s%s", folder, scored->master->name, extension);
     return file_exists(result->assignment->course->dir, path);
 }
 
@@ -88,13 +88,13 @@ static bool has_file(const struct result *result, const char *stage,
 static bool results_intact(const struct result *result)
 {
     for (size_t i = 0; i < result->assignment->count && !result->problem[0]; i++) {
-        const struct notebook_result *sheet = &result->sheets[i];
-        if (sheet->state == SHEET_GRADED && !has_file(result, "autograded", sheet, ".ipynb"))
+        const struct notebook_result *scored = &result->notebooks[i];
+        if (scored->state == NOTEBOOK_GRADED && !has_file(result, "autograded", scored, ".ipynb"))
             return false;
-        for (const struct cell_score *mark = sheet->marks; mark < sheet->marks + sheet->count;
+        for (const struct cell_score *mark = scored->marks; mark < scored->marks + scored->count;
              mark++)
             if (role_is_test(&mark->cell->role) &&
-                !(fabs(mark->stored - mark_automatic(sheet, mark)) < 1e-9))
+                !(fabs(mark->stored - mark_automatic(scored, mark)) < 1e-9))
                 return false;
     }
     return !result->fault;
@@ -103,7 +103,7 @@ static bool results_intact(const struct result *result)
 static bool feedback_current(const struct result *result)
 {
     for (size_t i = 0; i < result->assignment->count; i++)
-        if (!has_file(result, "feedback", &result->sheets[i], ".html"))
+        if (!has_file(result, "feedback", &result->notebooks[i], ".html"))
             return false;
     return same(result->presented.text, digest_presentation(result).text);
 }
@@ -137,7 +137,7 @@ int submission_plan(const struct assignment *assignment, const char *student, st
     if (force || !same(inputs.text, result->inputs.text) || !results_intact(result)) {
         result_reset(result);
         result->inputs = inputs;
-        result->sheets[0].notes = notes;
+        result->notebooks[0].notes = notes;
         notes = (struct notes){0};
         if (job->folder < 0) {
             result_refuse(result, "its folder cannot be read or unpacked, or is a link");
@@ -198,7 +198,7 @@ static void keep_workspace(const struct job *job, int folder)
             files_copy(job->workspace, folder, files.others.items[i], true,
                        job->result->assignment->course->owner, &ignored);
     if (files.left_out)
-        notes_add(&job->result->sheets[0].notes, SEVERITY_NONE,
+        notes_add(&job->result->notebooks[0].notes, SEVERITY_NONE,
                   "Files past %s in all were not kept in autograded/: %zu.",
                   size_text(KEPT.size).text, files.left_out);
 }

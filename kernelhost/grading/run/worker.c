@@ -57,58 +57,59 @@ static void hand_over(const struct worker *worker, enum output_file output, stru
     ask(worker, (struct request){REQUEST_OUTPUT, .output = output}, fd);
 }
 
-static struct notebook *fetch(struct worker *worker, struct notebook_result *sheet)
+static struct notebook *fetch(struct worker *worker, struct notebook_result *scored)
 {
     struct result *result = worker->job->result;
     if (worker->job->kind == JOB_BLANK)
-        return master_release(sheet->master);
-    struct otter_parts *otter = sheet->master->otter;
+        return master_release(scored->master);
+    struct otter_parts *otter = scored->master->otter;
     if (worker->job->kind != JOB_STUDENT && otter && otter->solution)
         return TAKE(otter->solution); /* this process's copy */
     struct error err;
-    struct notebook *notebook = find_notebook(&worker->candidates, result->assignment, sheet, &err);
+    struct notebook *notebook =
+        find_notebook(&worker->candidates, result->assignment, scored, &err);
     if (notebook)
         return notebook;
     if (err.number != ENOENT) {
         result_refuse(result, "%s", err.text);
         return NULL;
     }
-    sheet->state = SHEET_MISSING;
-    for (size_t m = 0; m < sheet->count; m++)
-        sheet->marks[m].score.outcome = OUTCOME_NO_RESPONSE;
-    notes_add(&sheet->notes, SEVERITY_ALWAYS, "%s, so it scores 0.", err.text);
+    scored->state = NOTEBOOK_MISSING;
+    for (size_t m = 0; m < scored->count; m++)
+        scored->marks[m].score.outcome = OUTCOME_NO_RESPONSE;
+    notes_add(&scored->notes, SEVERITY_ALWAYS, "%s, so it scores 0.", err.text);
     return NULL;
 }
 
 /* Returns the notebook as it ran, if it did. */
-static struct notebook *grade_notebook(struct worker *worker, struct notebook_result *sheet)
+static struct notebook *grade_notebook(struct worker *worker, struct notebook_result *scored)
 {
     struct job *job = worker->job;
     const struct settings *settings = &job->result->assignment->settings;
-    AUTO_NOTEBOOK struct notebook *submitted = fetch(worker, sheet);
+    AUTO_NOTEBOOK struct notebook *submitted = fetch(worker, scored);
     if (!submitted)
         return NULL;
     AUTO_REPAIRED struct repaired repaired = {0};
-    (sheet->master->otter ? otter_arrange : repair)(sheet->master, submitted, &repaired,
-                                                    &sheet->notes);
+    (scored->master->otter ? otter_arrange : repair)(scored->master, submitted, &repaired,
+                                                     &scored->notes);
     notebook_free(&submitted);
-    worker->did_work |= hash_own_work(&repaired, sheet->master, &worker->own_work);
+    worker->did_work |= hash_own_work(&repaired, scored->master, &worker->own_work);
 
     struct error err;
-    worker->run.reference = job->reference ? &job->reference->sheets[worker->notebook] : NULL;
-    if (run_notebook(&worker->run, &repaired, sheet, &err) < 0) {
+    worker->run.reference = job->reference ? &job->reference->notebooks[worker->notebook] : NULL;
+    if (run_notebook(&worker->run, &repaired, scored, &err) < 0) {
         job->result->fault = err.kind;
         result_refuse(job->result, "%s", err.text);
         return NULL;
     }
     if (repaired.had_copies)
-        result_set_text(sheet->nbgrader_failure, "it stops at a copied cell");
-    sheet->state = SHEET_GRADED;
-    for (size_t m = 0; m < sheet->count && settings->strict; m++) {
-        if (sheet->marks[m].score.outcome == OUTCOME_UNREADABLE) {
-            sheet->state = SHEET_NOT_GRADED;
+        result_set_text(scored->nbgrader_failure, "it stops at a copied cell");
+    scored->state = NOTEBOOK_GRADED;
+    for (size_t m = 0; m < scored->count && settings->strict; m++) {
+        if (scored->marks[m].score.outcome == OUTCOME_UNREADABLE) {
+            scored->state = NOTEBOOK_NOT_GRADED;
             result_refuse(job->result, "%s scored above its maximum, which nbgrader's rules refuse",
-                          sheet->marks[m].cell->role.id);
+                          scored->marks[m].cell->role.id);
         }
     }
     return TAKE(repaired.notebook);
@@ -119,15 +120,15 @@ static void refuse_if_empty(struct result *result)
 {
     size_t count = result->assignment->count;
     for (size_t i = 0; i < count; i++)
-        if (result->sheets[i].state != SHEET_MISSING)
+        if (result->notebooks[i].state != NOTEBOOK_MISSING)
             return;
     result_reset(result);
     result_refuse(result, "no notebook of this assignment was handed in");
 }
 
-static struct notebook *reread(const struct worker *worker, const struct notebook_result *sheet)
+static struct notebook *reread(const struct worker *worker, const struct notebook_result *scored)
 {
-    struct notebook_result scratch = {sheet->master};
+    struct notebook_result scratch = {scored->master};
     struct error ignored;
     struct notebook *notebook =
         find_notebook(&worker->candidates, worker->job->result->assignment, &scratch, &ignored);
@@ -138,7 +139,7 @@ static struct notebook *reread(const struct worker *worker, const struct noteboo
 static void write_outputs(const struct worker *worker, struct notebook *notebook)
 {
     const struct job *job = worker->job;
-    const struct notebook_result *graded = &job->result->sheets[worker->notebook];
+    const struct notebook_result *graded = &job->result->notebooks[worker->notebook];
     AUTO_BUFFER struct buffer out = {0};
     if (job->kind == JOB_STUDENT && notebook) {
         notebook_write(&out, notebook);
@@ -167,9 +168,9 @@ static int work(void *context, struct buffer *record, struct error *err)
 
     AUTO_FREE struct notebook **notebooks = xcalloc(count, sizeof(*notebooks));
     for (worker->notebook = 0; worker->notebook < count && !result->fault; worker->notebook++) {
-        struct notebook_result *sheet = &result->sheets[worker->notebook];
+        struct notebook_result *scored = &result->notebooks[worker->notebook];
         notebooks[worker->notebook] =
-            job->kind == JOB_FEEDBACK ? reread(worker, sheet) : grade_notebook(worker, sheet);
+            job->kind == JOB_FEEDBACK ? reread(worker, scored) : grade_notebook(worker, scored);
     }
     if (worker->did_work)
         result->fingerprint = hasher_finish(&worker->own_work);
