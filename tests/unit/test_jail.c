@@ -71,7 +71,7 @@ static unsigned run(struct rig *rig, const char *command)
     events |= meter_check(rig->meter);
     meter_set_busy(rig->meter, false);
     snprintf(rig->said, sizeof rig->said, "%.*s", (int)output.size - 2, output.data);
-    return events;
+    return events & ~(unsigned)METER_COUNT_DELETED; /* which any writer on that disk can cause */
 }
 
 /* While idle, and only when the meter asks. */
