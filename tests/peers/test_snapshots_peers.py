@@ -22,6 +22,15 @@ def test_a_program_cut_at_random_cells_gives_the_same(server, seed):
     programs.compare(server, seed, 6, programs.PLAIN, programs.ARRAYS)
 
 
+def test_a_frame_whose_head_was_shown_wakes_without_being_copied(server):
+    server.execute("big", "import numpy as np, pandas as pd")
+    server.execute(
+        "big", "frame = pd.DataFrame(np.ones((2_000_000, 10)), copy=False); frame.head()"
+    )
+    server.request("POST", "/v1/sessions/big/stop")
+    assert server.execute("big", "frame.shape")["usage"]["peak_memory"] < 100e6
+
+
 def test_so_do_models_and_databases(server):
     programs.compare(server, "libraries", 3, programs.LIBRARIES)
 

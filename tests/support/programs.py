@@ -165,6 +165,9 @@ pd.set_option("display.max_rows", 4)
 sales = pd.DataFrame({"n": np.arange(200_000), "x": 0.5, "kind": pd.Categorical(["a", "b"] * 100_000)})
 sales["when"] = pd.date_range("2020-01-01", periods=len(sales), freq="min", tz="UTC"); sales["who"] = "Ada"
 first = sales.iloc[:3]; numbers = sales["n"]; twin = sales.copy(deep=False); indexed = sales.set_index("n"); sales.title = "all"
+wide = pd.DataFrame(np.ones((9, 2))); part = wide.iloc[:3]; top = wide.head()
+---
+print(np.shares_memory(wide.values, part.values))
 ---
 sales.loc[0, "n"] = 99; print(first.n.tolist(), numbers[0], twin.n[0], indexed.index[0], sales.title)
 ---

@@ -138,8 +138,8 @@ def _remember(saver: Any, value: Any) -> None:
 
 def _sharers(value: Any) -> list[tuple[Any, str]]:
     """The parts of a frame, series or index that have such a list, and the attribute for it."""
-    if isinstance(value, sys.modules["pandas"].Index):
-        return [(value, "_references")]
+    if isinstance(value, sys.modules["pandas"].Index):  # a range makes its list when asked
+        return [(value, "_references")] if "_references" in vars(value) else []
     return [(block, "refs") for block in getattr(value._mgr, "blocks", ())]
 
 
