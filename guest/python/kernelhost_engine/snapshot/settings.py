@@ -35,7 +35,10 @@ def surroundings(engine: Any, secrets: list[str]) -> dict[str, Any]:
     except FileNotFoundError:
         folder = shell.starting_dir
     path = list(map(str, sys.path))
-    sources = linecache.cache.items()
+    # IPython up to 8.5 dates its cells, and keeps a list of them. Without a date they last anyway.
+    dated = getattr(linecache, "_ipython_cache", {})
+    cells = {name: (size, None, *rest) for name, (size, _, *rest) in dated.items()}
+    sources = {**linecache.cache, **cells}.items()
     return {
         "folder": folder,
         "environment": changed,
