@@ -87,7 +87,8 @@ class Mcp(Door):
         )
 
     def run(self, code):
-        return self.text("execute", code=code)
+        """An upload whose client left may land while the cell runs, and is then listed."""
+        return self.text("execute", code=code).partition('File created: "unsure/')[0]
 
     def restart(self):
         self.text("reset")

@@ -3,6 +3,7 @@
 import http.client
 import json as jsonlib
 import socket
+import time
 
 from support.server import WAIT, Reply
 
@@ -50,7 +51,12 @@ class Wire:
                 raise HungUp
             response = http.client.HTTPResponse(connection, method=method)
             response.begin()
-            return Reply(response.status, response.headers, response.read())
+            pieces, deadline = [], time.monotonic() + WAIT
+            while piece := response.read1():  # keepalives could hold a plain read for ever
+                assert time.monotonic() < deadline, (method, path, body[:500], pieces[-3:])
+                pieces.append(piece)
+            assert not response.length, (method, path, "the reply was cut off")
+            return Reply(response.status, response.headers, b"".join(pieces))
 
     def expect(self, statuses, method, path, **options):
         reply = self.request(method, path, **options)

@@ -45,6 +45,7 @@ class Engine:
         self.shell = self.kernel.shell
         self.magics = SessionMagics(self)
         self.shell.register_magics(self.magics)
+        self._run_code, self.shell.run_code = self.shell.run_code, self._enter_code
         self.contexts = Contexts(self.shell)
         self.imports = libraries.ImportWatcher()
         self.imports.watch("matplotlib.font_manager", libraries.add_fallback_fonts)
@@ -255,6 +256,10 @@ class Engine:
 
     def _execute(self, request: Message) -> Awaitable[None]:
         return Cell(self, request).run()
+
+    def _enter_code(self, *arguments: Any, **options: Any) -> Awaitable[bool]:
+        self.loop.enter_cell()
+        return self._run_code(*arguments, **options)
 
     async def _delegate(self, request: Message) -> None:
         """Completion, inspection, history and comms are ipykernel's own."""

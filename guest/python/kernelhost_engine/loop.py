@@ -23,7 +23,7 @@ class Loop:
         self.descriptors = set(self.asyncio._selector.get_map())  # type: ignore[attr-defined]
         self.descriptors.add(self.asyncio._csock.fileno())  # type: ignore[attr-defined]
         self._job: tuple[Callable[[], Any], asyncio.Future[Any]] | None = None
-        self._armed = self._interrupted = self.has_job = False
+        self._armed = self._interrupted = self._too_early = self.has_job = False
 
     def run(self, main: Coroutine[Any, Any, None]) -> None:
         self._task = self.asyncio.create_task(main)
@@ -78,13 +78,20 @@ class Loop:
 
     def arm(self) -> None:
         """From here an interrupt reaches the user's code, as does one that came too early."""
-        self._armed = True
+        self._armed = self._too_early = True
         if self._interrupted:
             self._interrupted = False
             raise KeyboardInterrupt
 
+    def enter_cell(self) -> None:
+        """IPython's callbacks run first, and it goes on with the cell if one is interrupted."""
+        missed, self._too_early = self._too_early and self._interrupted, False
+        if missed:
+            self._interrupted = False
+            raise KeyboardInterrupt
+
     def disarm(self) -> None:
-        self._armed = False
+        self._armed = self._too_early = False
         set_handler(signal.SIGINT, self._on_interrupt)  # a cell may have set its own
 
     def _on_interrupt(self, number: int, frame: FrameType | None) -> None:
@@ -95,9 +102,10 @@ class Loop:
             if self._armed:
                 self.asyncio.call_soon_threadsafe(self._cancel_cell)
             raise KeyboardInterrupt  # a task that never yields would keep every cell waiting
+        self._interrupted |= self._too_early or not self._armed
         if not self._armed:
-            self._interrupted = True
-        elif running is None:
+            return
+        if running is None:
             self.asyncio.call_soon_threadsafe(self._cancel_cell)
         else:
             raise KeyboardInterrupt

@@ -175,6 +175,24 @@ def test_an_interrupt_just_before_a_blocking_call_is_not_slept_through(kernel):
     assert not sleeps_through(20)
 
 
+SLOW_CALLBACK = """
+def slow_once():
+    get_ipython().events.unregister("pre_execute", slow_once)
+    print("begun", flush=True)
+    __import__("time").sleep(20)
+get_ipython().events.register("pre_execute", slow_once)
+"""
+
+
+def test_an_interrupt_in_a_callback_before_the_cell_ends_the_cell_too(kernel):
+    run(kernel, SLOW_CALLBACK)
+    request = kernel.submit("ran_in_spite_of_it = 1")
+    kernel.wait_for_output(request, "begun")
+    kernel.interrupt()
+    assert kernel.finish(request).status == "error"
+    assert value(kernel, "'ran_in_spite_of_it' in dir()") == "False"
+
+
 def test_an_interrupt_between_cells_does_nothing(kernel):
     kernel.interrupt()
     assert value(kernel, "sum(range(10**5))") == "4999950000"
