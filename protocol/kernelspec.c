@@ -170,6 +170,24 @@ int kernelspec_load(const char *name, struct kernelspec *spec, struct error *err
     return read_fields(root, spec, err) < 0 ? error_wrap(err, "%s", file) : 0;
 }
 
+void kernelspec_languages(const char *prefix, struct strings *languages)
+{
+    AUTO_FREE char *kernels = xasprintf("%s/share/jupyter/kernels", prefix);
+    AUTO_STRINGS struct strings names = {0};
+    struct error ignored;
+    file_list(AT_FDCWD, kernels, &names, &ignored);
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *folder = xasprintf("%s/%s", kernels, names.items[i]);
+        AUTO_KERNELSPEC struct kernelspec spec = {0};
+        if (!kernelspec_name_valid(names.items[i]) ||
+            kernelspec_load(folder, &spec, &ignored) < 0 || kernelspec_is_ours(&spec))
+            continue;
+        for (char *letter = spec.language; *letter; letter++)
+            *letter = (char)tolower((unsigned char)*letter);
+        strings_addf(languages, "%s=%s", spec.language, names.items[i]);
+    }
+}
+
 void kernelspec_free(struct kernelspec *spec)
 {
     free(spec->folder);

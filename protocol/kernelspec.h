@@ -21,6 +21,9 @@ struct kernelspec {
 int kernelspec_load(const char *name, struct kernelspec *spec, struct error *err);
 void kernelspec_free(struct kernelspec *spec);
 
+/* Adds LANGUAGE=NAME, the first in lower case, for each readable spec beneath that prefix. */
+void kernelspec_languages(const char *prefix, struct strings *languages);
+
 /* Whether the spec starts `kernelhost kernel`. */
 bool kernelspec_is_ours(const struct kernelspec *spec);
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -27,6 +28,7 @@ class Contexts:
 
     def drop(self, name: object) -> None:
         self.known.pop(str(name), None)
+        gc.collect()  # its memory and its other kernels go now
 
     def replace(self, directories: dict[str, str]) -> dict[Any, dict[str, Any]]:
         """Leaves just these, with no variables of the user's, and returns their namespaces."""

@@ -1,4 +1,4 @@
-"""%checkpoint, %rollback, %snapshot, %restore and %quota.
+"""%checkpoint, %rollback, %snapshot, %restore, %quota and %%kernel.
 
 A process parked halfway through a cell could never leave it cleanly, so the engine obeys the first
 two just before or just after the cell. As magics they only check their place and report.
@@ -10,7 +10,7 @@ import re
 from typing import TYPE_CHECKING, NamedTuple
 
 from IPython.core.error import UsageError
-from IPython.core.magic import Magics, line_magic, magics_class
+from IPython.core.magic import Magics, cell_magic, line_magic, magics_class
 
 from .link import Refused
 
@@ -113,3 +113,13 @@ class SessionMagics(Magics):
         print(describe(self.link.call("usage_request"), self.link.call("list")["checkpoints"]))
         if checkpoints.rescue:
             print("rescue:", f"off, as {checkpoints.no_rescue}" if checkpoints.no_rescue else "on")
+
+    @cell_magic
+    def kernel(self, line: str, cell: str) -> object:
+        """Run the cell in another kernel of this environment, which keeps its own variables.
+
+        %%kernel NAME         as `jupyter kernelspec list` gives it
+        """
+        from .other_kernel import run_in
+
+        return run_in(self.shell.user_ns, line.strip(), cell)

@@ -59,6 +59,11 @@ static int resolve_python(struct resolved_profile *resolved, struct error *err)
     resolved->spec_metadata = xstrdup("{}");
     strings_add(&resolved->argv, resolved->installation.program);
     resolved->engine = ENGINE_PYTHON;
+    const struct strings *prefixes = &resolved->installation.prefixes;
+    if (prefixes->count)
+        kernelspec_languages(prefixes->items[0], &resolved->other_kernels);
+    kernelspec_languages("/usr/local", &resolved->other_kernels);
+    kernelspec_languages("/usr", &resolved->other_kernels);
     return 0;
 }
 
@@ -150,6 +155,7 @@ void resolved_profile_free(struct resolved_profile **resolved)
     free((*resolved)->spec_folder);
     strings_free(&(*resolved)->argv);
     strings_free(&(*resolved)->environment);
+    strings_free(&(*resolved)->other_kernels);
     installation_free(&(*resolved)->installation);
     free_pointer(resolved);
 }

@@ -33,6 +33,7 @@ struct resolved_profile {
     struct strings argv;        /* the kernelspec's, or for ENGINE_PYTHON the interpreter alone */
     struct strings environment; /* that the kernelspec asks for */
     struct installation installation;
+    struct strings other_kernels; /* LANGUAGE=NAME of those that the Python engine can start */
 };
 
 /* Where one session works, and how much of its profile it gets. */

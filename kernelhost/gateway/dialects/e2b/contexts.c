@@ -14,14 +14,27 @@
     "(_|BASH|PWD|PIPEST)\"; "                                                                      \
     "declare -f; printf \"cd %%q\" \"$PWD\"; } >$_state' EXIT; "
 
+/* The SDKs' names for what a TypeScript kernel runs. */
+static bool is_script(const char *language)
+{
+    return same(language, "typescript") || same(language, "ts") || same(language, "javascript") ||
+           same(language, "js");
+}
+
+static const char *other_kernel_for(const struct resolved_profile *resolved, const char *language)
+{
+    const struct strings *kernels = &resolved->other_kernels;
+    const char *exact = variables_get(kernels, same(language, "js") ? "javascript" : language);
+    return exact || !is_script(language) ? exact : variables_get(kernels, "typescript");
+}
+
 bool language_prefix(struct buffer *out, struct request *request,
                      const struct gateway_session *sandbox, const char *language,
                      const char *context)
 {
     const char *own = sandbox->resolved ? sandbox->resolved->language : "";
     if (!language || strcasecmp(language, own) == 0 ||
-        (same(own, "typescript") &&
-         (same(language, "javascript") || same(language, "js") || same(language, "ts"))))
+        (same(own, "typescript") && is_script(language)))
         return true;
     if (same(own, "python") && same(language, "bash")) {
         if (context)
@@ -30,9 +43,15 @@ bool language_prefix(struct buffer *out, struct request *request,
             buffer_add_text(out, "%%bash\n");
         return true;
     }
+    const char *kernel = sandbox->resolved ? other_kernel_for(sandbox->resolved, language) : NULL;
+    if (kernel) {
+        buffer_printf(out, "%%%%kernel %s\n", kernel);
+        return true;
+    }
     request_refuse(request, 400, "not_supported",
                    "The language \"%.64s\" is not supported in this sandbox, which runs %s. Create "
-                   "one whose template is a profile for that language.",
+                   "one whose template is a profile for that language, or install its Jupyter "
+                   "kernel beside the profile's Python.",
                    language, own);
     return false;
 }
