@@ -27,7 +27,7 @@
 static const char ALWAYS[] =
     /* Files */
     "access close close_range copy_file_range dup dup2 dup3 faccessat faccessat2 fadvise64 "
-    "fallocate fdatasync flock fstat fstatfs fsync ftruncate getcwd "
+    "fallocate fdatasync fgetxattr flistxattr flock fsetxattr fstat fstatfs fsync ftruncate getcwd "
     "getdents64 link linkat lseek lstat mkdir mkdirat newfstatat open openat openat2 pipe pipe2 "
     "pread64 preadv pwrite64 pwritev read readlink readlinkat readv rename renameat renameat2 "
     "rmdir sendfile splice stat statfs statx symlink symlinkat sync_file_range syncfs umask "

@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "base/error_cause.h"
 #include "base/file.h"
+#include "base/file_attributes.h"
 #include "base/random.h"
 #include "base/units.h"
 
@@ -274,7 +275,9 @@ int store_copy(const struct store *store, struct draft *draft, int source, int t
                struct error *err)
 {
     struct stat status;
-    if (fstat(source, &status) < 0)
+    AUTO_JSON json_t *attributes = attributes_read(source, ATTRIBUTES_OF_USERS);
+    if (fstat(source, &status) < 0 ||
+        (attributes_write(target, ATTRIBUTES_OF_USERS, attributes) < 0 && errno != ENOTSUP))
         return error_system(err, "cannot copy a file");
     if (ioctl(target, FICLONE, source) == 0)
         return draft ? draft_charge(draft, (uint64_t)status.st_blocks * BLOCK, err) : 0;

@@ -82,7 +82,7 @@ def test_the_typescript_mcp_sdks_work_in_both_revisions(server):
 
 
 def test_the_e2b_sdk_works_unmodified(server):
-    assert "pass 17" in node(server, HERE / "clients" / "e2b.js")
+    assert "pass 19" in node(server, HERE / "clients" / "e2b.js")
 
 
 def test_agent_frameworks_work_over_mcp_and_in_an_e2b_sandbox(server):

@@ -1,4 +1,5 @@
 /* Reading a request. */
+#include <ctype.h>
 #include <netdb.h>
 #include <strings.h>
 
@@ -49,22 +50,35 @@ struct selection {
     json_t *found;
 };
 
-static enum MHD_Result select_query(void *context, UNUSED enum MHD_ValueKind kind, const char *name,
+static enum MHD_Result select_value(void *context, enum MHD_ValueKind kind, const char *given,
                                     const char *value)
 {
     const struct selection *selection = context;
+    AUTO_FREE char *name = xstrdup(given);
+    for (char *letter = name; kind == MHD_HEADER_KIND && *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
     if (starts_with(name, selection->prefix))
         json_object_set_new_nocheck(selection->found, name + strlen(selection->prefix),
                                     tree_text(bytes_of(value ? value : "")));
     return MHD_YES;
 }
 
-json_t *request_queries(const struct request *request, const char *prefix)
+static json_t *select_values(const struct request *request, enum MHD_ValueKind kind,
+                             const char *prefix)
 {
     struct selection selection = {prefix, json_object()};
-    MHD_get_connection_values(exchange_of(request)->connection, MHD_GET_ARGUMENT_KIND, select_query,
-                              &selection);
+    MHD_get_connection_values(exchange_of(request)->connection, kind, select_value, &selection);
     return selection.found;
+}
+
+json_t *request_queries(const struct request *request, const char *prefix)
+{
+    return select_values(request, MHD_GET_ARGUMENT_KIND, prefix);
+}
+
+json_t *request_headers(const struct request *request, const char *prefix)
+{
+    return select_values(request, MHD_HEADER_KIND, prefix);
 }
 
 char *request_peer(const struct request *request)

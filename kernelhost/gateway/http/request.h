@@ -83,6 +83,7 @@ const char *request_query(const struct request *request, const char *name);
 
 /* As an object of strings: the parameters whose names start with `prefix`, less that prefix. */
 json_t *request_queries(const struct request *request, const char *prefix);
+json_t *request_headers(const struct request *request, const char *prefix); /* in lower case */
 
 /* The client's address, or NULL. The caller frees it. */
 char *request_peer(const struct request *request);

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/file_attributes.h"
 #include "base/file_name.h"
 #include "base/text.h"
 #include "kernelhost/gateway/sessions/internal.h"
@@ -39,6 +40,8 @@ struct file_job {
     size_t count;
     bool skipped;
     json_t *listing;
+    json_t *paths, *given;
+    const char *prefix;
 
     union {
         files_listed *listed;
@@ -129,6 +132,8 @@ static void file_job_free(struct file_job **variable)
     buffer_free(&task->path);
     buffer_free(&task->content);
     json_decref(task->listing);
+    json_decref(task->paths);
+    json_decref(task->given);
 }
 
 static void work_in_workspace(void *job)
@@ -235,6 +240,52 @@ void files_list(struct gateway_session *session, const char *folder, files_liste
     struct file_job *task = file_job_new(session, NULL, folder, context);
     task->listed = done;
     file_job_run(task, list, on_listed);
+}
+
+static json_t *attributes_as_text(int fd, const char *prefix)
+{
+    AUTO_JSON json_t *raw = attributes_read(fd, prefix);
+    json_t *text = json_object(), *value;
+    const char *name;
+    json_object_foreach (raw, name, value)
+        json_object_set_new(
+            text, name,
+            tree_text((struct bytes){json_string_value(value), json_string_length(value)}));
+    return text;
+}
+
+static void visit_attributes(void *job)
+{
+    struct file_job *task = job;
+    size_t i, having = 0;
+    json_t *path;
+    task->listing = json_array();
+    json_array_foreach (task->paths, i, path) {
+        struct error absent;
+        AUTO_BUFFER struct buffer plain = {0};
+        AUTO_CLOSE int fd = files_resolve(&plain, json_string_value(path), &absent) < 0
+                                ? -1
+                                : workspace_open(task->workspace, plain.data, O_RDONLY, &absent);
+        if (task->given && (attributes_write(fd, task->prefix, task->given) < 0 || fsync(fd) < 0))
+            task->failed = error_system(&task->err, "cannot store the metadata of %s", plain.data);
+        json_t *found = attributes_as_text(fd, task->prefix);
+        json_array_append_new(task->listing, found);
+        if ((having += json_object_size(found) > 0) > FILES_MAX_LISTED)
+            task->failed = error_usage(&task->err, "too many of those files have metadata");
+        if (task->failed)
+            return;
+    }
+}
+
+void files_attributes(struct gateway_session *session, const json_t *paths, const char *prefix,
+                      const json_t *given, files_listed *done, void *context)
+{
+    struct file_job *task = file_job_new(session, NULL, "", context);
+    task->listed = done;
+    task->paths = json_deep_copy(paths);
+    task->given = json_deep_copy(given);
+    task->prefix = prefix;
+    file_job_run(task, visit_attributes, on_listed);
 }
 
 static struct file_job *download_new(struct gateway_session *session, const struct token *token,

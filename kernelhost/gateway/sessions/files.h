@@ -38,6 +38,14 @@ typedef void files_done(void *context, const struct error *err);
 void files_remove(struct gateway_session *session, const struct token *token, const char *path,
                   files_done *done, void *context);
 
+/*
+ * Borrows an array with an object for each of `paths`: its extended attributes that start with
+ * `prefix`, as text. It is empty for what is no file of the workspace. Each first gets those in
+ * `given`, which may be NULL.
+ */
+void files_attributes(struct gateway_session *session, const json_t *paths, const char *prefix,
+                      const json_t *given, files_listed *done, void *context);
+
 /* Appends the path in its plain relative form, or says why it names nothing in a workspace. */
 int files_resolve(struct buffer *out, const char *path, struct error *err);
 

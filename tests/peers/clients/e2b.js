@@ -76,6 +76,32 @@ test("a bash context keeps its folder, variables and functions until it is resta
   assert.deepEqual(await said("echo $A."), [".\n"]);
 });
 
+test("R runs beside Python, with a state for each context", async () => {
+  const inR = async (code, options = { language: "r" }) => await sandbox.runCode(code, options);
+  await inR("n <- 41");
+  const asked = "cat(n + 1, Sys.getenv('SHOP'), Sys.getenv('ONCE'))";
+  assert.deepEqual((await inR(asked, { language: "r", envs: { ONCE: "b" } })).logs.stdout, [
+    "42 a b",
+  ]);
+  assert.deepEqual((await inR(asked)).logs.stdout, ["42 a "]);
+  const context = await sandbox.createCodeContext({ language: "r" });
+  assert.match((await inR("n", { context })).error.value, /'n' not found/);
+  await sandbox.removeCodeContext(context);
+  assert.equal(await value("len(__import__('psutil').Process().children())"), "1");
+  await sandbox.runCode("del _ir_kernel");
+});
+
+test("a file's metadata follows a rename and goes with an overwrite", async () => {
+  const metadata = { author: "ada", empty: "" };
+  assert.deepEqual((await files.write("noted/a", "1", { metadata })).metadata, metadata);
+  await files.rename("noted/a", "noted/b");
+  assert.deepEqual((await files.list("noted"))[0].metadata, metadata);
+  await files.write("noted/b", "2");
+  assert.equal((await files.getInfo("noted/b")).metadata, undefined);
+  await assert.rejects(files.write("/tmp/a", "1", { metadata }), /only a file beneath/);
+  await files.remove("noted");
+});
+
 test("files are written, read, listed, moved and removed", async () => {
   const bytes = Uint8Array.from({ length: 9_000_000 }, (_, i) => "\r\n--".charCodeAt(i % 5) || i);
   const odd = 'in/a "b" é.txt';

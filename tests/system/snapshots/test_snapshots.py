@@ -97,6 +97,15 @@ import subprocess; writer = subprocess.Popen("while :; do date >>new; sleep 0.01
     assert chat.run("1")["execution_count"] == 4
 
 
+def test_a_files_own_attributes_are_restored_and_branched(chat):
+    chat.run("import os; open('a', 'w').close(); os.setxattr('a', 'user.origin', b'\\xff')")
+    chat.save("first")
+    chat.run("os.removexattr('a', 'user.origin')")
+    chat.restore("first")
+    for session in chat, chat.branch("attributed", "first"):
+        assert session.value("os.getxattr('a', 'user.origin')") == "b'\\xff'"
+
+
 def test_a_change_within_one_tick_or_through_a_mapping_is_not_missed(chat):
     chat.run(
         "import mmap; open('f', 'w').write('0' * 9); f = open('f', 'r+b'); m = mmap.mmap(f.fileno(), 0)"

@@ -122,6 +122,15 @@ bool language_prefix(struct buffer *out, struct request *request,
 void transfer_download(struct request *request);
 void transfer_upload(struct request *request);
 
+/* metadata.c: a file's metadata is in its extended attributes, as in E2B. */
+
+/*
+ * Finishes the request with `reply`, which it takes, once each of `entries` within it has its
+ * metadata. They first get what is in `given`, which may be NULL.
+ */
+void reply_with_metadata(struct request *request, struct gateway_session *sandbox, json_t *reply,
+                         json_t *entries, const json_t *given);
+
 /* filesystem.c */
 void filesystem_call(struct request *request);
 

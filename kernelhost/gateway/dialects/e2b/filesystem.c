@@ -22,6 +22,7 @@ static const struct operation {
 
 struct file_command {
     struct request *request;
+    struct gateway_session *sandbox; /* which outlives its calls */
     const struct operation *operation;
     char *asked;
 };
@@ -89,9 +90,10 @@ static void on_done(void *context, struct bytes listing, const struct error *err
     else if (!key)
         request_reply_json(job->request, 200, json_object());
     else
-        request_reply_json(
-            job->request, 200,
-            json_pack("{sO*}", key, same(key, "entries") ? entries : json_array_get(entries, 0)));
+        reply_with_metadata(
+            job->request, job->sandbox,
+            json_pack("{sO*}", key, same(key, "entries") ? entries : json_array_get(entries, 0)),
+            entries, NULL);
 }
 
 static void start(struct request *request, struct gateway_session *sandbox,
@@ -107,7 +109,7 @@ static void start(struct request *request, struct gateway_session *sandbox,
     AUTO_FREE char *depth =
         xasprintf("%lld", MAX(json_integer_value(json_object_get(body, "depth")), 1));
     struct file_command *job = xmalloc(sizeof *job);
-    *job = (struct file_command){request, operation,
+    *job = (struct file_command){request, sandbox, operation,
                                  xstrdup(tree_string(body, "destination", source))};
     script_run(sandbox, operation->script, json_pack("[sss]", path, destination, depth), on_done,
                job);

@@ -9,7 +9,7 @@
 #define MAX_TIMEOUT (365 * 86400.0)
 
 /* The SDKs choose their calls by this. It is the first with streamed uploads. */
-#define ENVD_VERSION "0.5.7"
+#define ENVD_VERSION "0.6.2"
 
 /* An SDK that ignores E2B_SANDBOX_URL sends code to this domain, and without one to E2B's own. */
 #define NOWHERE "upgrade-the-e2b-sdk.invalid"

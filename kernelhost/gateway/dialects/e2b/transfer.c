@@ -17,8 +17,10 @@
 struct transfer {
     struct request *request;
     struct gateway_session *sandbox; /* retained */
+    struct token *token;             /* retained */
     char *name;                      /* of a download */
     json_t *stored;                  /* the answer to an upload */
+    json_t *metadata;                /* for each of its files */
     json_t *detours; /* in turn, a path in the workspace and the one that is meant */
 };
 
@@ -29,7 +31,11 @@ static struct transfer *transfer_new(struct request *request)
     if (!sandbox)
         return NULL;
     struct transfer *transfer = xmalloc(sizeof *transfer);
-    *transfer = (struct transfer){request, session_retain(sandbox), .stored = json_array(),
+    *transfer = (struct transfer){request,
+                                  session_retain(sandbox),
+                                  token_retain(request->token),
+                                  .stored = json_array(),
+                                  .metadata = request_headers(request, "x-metadata-"),
                                   .detours = json_array()};
     return transfer;
 }
@@ -46,10 +52,12 @@ static void ignore_removal(UNUSED void *context, UNUSED const struct error *err)
 static void transfer_free(struct transfer *transfer)
 {
     for (size_t i = 0; detour_at(transfer, i); i += 2)
-        files_remove(transfer->sandbox, transfer->request->token, detour_at(transfer, i),
-                     ignore_removal, NULL);
+        files_remove(transfer->sandbox, transfer->token, detour_at(transfer, i), ignore_removal,
+                     NULL);
     session_release(&transfer->sandbox);
+    token_release(&transfer->token);
     json_decref(transfer->stored);
+    json_decref(transfer->metadata);
     json_decref(transfer->detours);
     free(transfer->name);
     free(transfer);
@@ -120,6 +128,10 @@ static char *place(void *context, const char *name, UNUSED const json_t *fields,
     }
     name = asked && *asked && count == 0 ? asked : name;
     AUTO_FREE char *path = path_inward(name), *shown = path_outward(path, name);
+    if (json_object_size(transfer->metadata) && !path_within(path, SERVER_WORKSPACE)) {
+        error_usage(err, "only a file beneath " E2B_HOME " can have metadata");
+        return NULL;
+    }
     json_array_append_new(transfer->stored,
                           json_pack("{so so ss}", "name", tree_text(bytes_of(path_name(shown))),
                                     "path", tree_text(bytes_of(shown)), "type", "file"));
@@ -134,15 +146,18 @@ static void on_delivered(void *context, UNUSED struct bytes output, const struct
     AUTO_JSON json_t *stored = TAKE(transfer->stored);
     if (!err)
         json_array_clear(transfer->detours);
-    transfer_free(transfer);
     if (err && err->number == EDQUOT)
         request_refuse(request, 507, "disk_full", "%s", err->text);
     else if (err)
         request_fail(request, err);
     else if (json_array_size(stored) == 0)
         request_refuse(request, 400, "bad_request", "The form has no file.");
+    else if (json_object_size(transfer->metadata))
+        reply_with_metadata(request, transfer->sandbox, json_incref(stored), stored,
+                            transfer->metadata);
     else
         request_reply_json(request, 200, TAKE(stored));
+    transfer_free(transfer);
 }
 
 static void on_received(void *context, const struct error *err)
