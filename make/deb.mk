@@ -1,7 +1,7 @@
 PACKAGING = $(BUILD)/deb/source
 VERSION = $(shell sed -n 's/.*KERNELHOST_VERSION "\(.*\)"/\1/p' base/version.h)
 
-.PHONY: deb test-vm
+.PHONY: deb
 
 # Debian's tools want debian/ at the top of a tree that they may clean, so they get a copy.
 deb:
@@ -14,13 +14,3 @@ deb:
 		"$$(git log -1 --format=%cD 2>/dev/null || date -R)" >$(PACKAGING)/debian/changelog
 	cd $(PACKAGING) && MAKEFLAGS= dpkg-buildpackage --build=binary --no-sign
 	@ls $(BUILD)/deb/kernelhost_*.deb
-
-# In a mount namespace of its own, so that an interrupted run leaves nothing mounted.
-$(BUILD)/debian:
-	$(RM) -r $@.part
-	unshare --mount debootstrap --variant=minbase bookworm $@.part
-	mv $@.part $@
-
-# Needs root, debootstrap, lintian and QEMU.
-test-vm: deb $(BUILD)/debian $(BUILD)/linux/vmlinuz
-	KERNELHOST=$(BUILD)/kernelhost $(PYTHON) -m pytest tests/package

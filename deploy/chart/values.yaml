@@ -24,6 +24,9 @@ hosts:
   max: 16
   # How long a stopping host waits for running cells.
   drainSeconds: 60
+  # Starts as root with five capabilities, hands the container's cgroup to the ordinary user, and
+  # gives them all up before the server starts. It needs cgroup v2, and no user namespace.
+  exactQuotas: false
   # Root in a privileged container, in place of an ordinary user in a user namespace.
   privileged: false
   # A virtual machine around each host, such as Kata's.

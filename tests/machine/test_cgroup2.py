@@ -7,17 +7,16 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support.machine import boot, output
+from support.machine import BUILD, boot, output
 from support.user import PROGRAM
 
 pytestmark = pytest.mark.timeout(900)
 
-BUILD = PROGRAM.parent
 UNITS = "/usr/lib/systemd/user"
 OURS = {
     "usr/bin/kernelhost": PROGRAM,
     "usr/bin/test_jail": BUILD / "tests" / "test_jail",
-    "init": Path(__file__).with_name("init.sh"),
+    "init": Path(__file__).with_name("cgroup2.sh"),
 }
 PROGRAMS = [
     "/usr/bin/busctl",
@@ -66,7 +65,7 @@ def furnish(root):
 
 @pytest.fixture(scope="module")
 def scenes(tmp_path_factory):
-    """The exit status and output of each scene in init.sh."""
+    """The exit status and output of each scene in cgroup2.sh."""
     folder = tmp_path_factory.mktemp("machine")
     furnish(folder / "root")
     return boot(folder, "400M", 512, "init=/init no_timer_check")

@@ -8,12 +8,10 @@ from pathlib import Path
 import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook
-from support.machine import boot, output
-from support.user import PROGRAM
+from support.machine import BUILD, boot, output
 
 pytestmark = pytest.mark.timeout(1800)
 
-BUILD = PROGRAM.parent
 LIMITS = [
     "import os, time\nfor _ in range(40): os.fork() or os._exit(time.sleep(100) or 0)",
     "b'x' * 2**29",
@@ -35,9 +33,9 @@ def scenes(tmp_path_factory, package):
     def inside(*argv):
         subprocess.run(["/usr/sbin/chroot", root, *argv], check=True, stdin=subprocess.DEVNULL)
 
-    subprocess.run(["cp", "-a", BUILD / "debian", root], check=True)
+    subprocess.run(["cp", "-a", BUILD / "roots/base", root], check=True)
     shutil.copy(package, root / "kernelhost.deb")
-    shutil.copy(Path(__file__).with_name("scenes.sh"), root)
+    shutil.copy(Path(__file__).with_name("package.sh"), root / "scenes.sh")
     (root / "usr/sbin/policy-rc.d").write_text("#!/bin/sh\nexit 101\n")  # start no service here
     (root / "usr/sbin/policy-rc.d").chmod(0o755)
     inside("apt-get", "install", "-qy", "--no-install-recommends", *NEEDED, "/kernelhost.deb")

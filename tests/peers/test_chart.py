@@ -1,13 +1,11 @@
-"""The Helm chart against a real kube-apiserver. No node joins it, so no pod runs."""
+"""The Helm chart against a real kube-apiserver. Its pods run in tests/machine."""
 
 import json
 import re
-import socket
-import subprocess
 
 import pytest
-from support.cluster import BIN, CHART, container, render
-from support.user import wait_until
+from support.cluster import CHART, container, render
+from support.kubernetes import ControlPlane
 
 FULL = {
     "image": "kernelhost",
@@ -20,42 +18,7 @@ FULL = {
 @pytest.fixture(scope="module")
 def run(module_user):
     """Runs kubectl or helm against the API server, and returns the CompletedProcess."""
-    user, work = module_user, module_user.work
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    subprocess.run(["openssl", "genrsa", "-out", work / "key"], check=True, capture_output=True)
-    user.write(work / "tokens", "secret,admin,1,system:masters\n")
-    etcd = """
-        --data-dir=etcd --unsafe-no-fsync --listen-peer-urls=unix://peers:0
-        --listen-client-urls=unix://clients:0 --advertise-client-urls=unix://clients:0
-    """
-    api = f"""
-        --etcd-servers=unix://clients:0 --bind-address=127.0.0.1 --secure-port={port} --cert-dir=.
-        --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --allow-privileged
-        --service-cluster-ip-range=10.0.0.0/24 --token-auth-file=tokens
-        --service-account-issuer=test --service-account-key-file=key
-        --service-account-signing-key-file=key
-    """
-    with (work / "log").open("wb") as log:
-        for program, options in ("etcd", etcd), ("kube-apiserver", api):
-            process = user.spawn([BIN / program, *options.split()], stderr=log)
-            user.callback(process.kill)
-    server = {"server": f"https://127.0.0.1:{port}", "certificate-authority": "apiserver.crt"}
-    config = {
-        "clusters": [{"name": "test", "cluster": server}],
-        "users": [{"name": "test", "user": {"token": "secret"}}],
-        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
-        "current-context": "test",
-    }
-    env = user.env | {"KUBECONFIG": str(user.write(work / "config", json.dumps(config)))}
-
-    def run(command, given=None):
-        program, *arguments = command.split()
-        argv, given = [BIN / program, *arguments], json.dumps(given)
-        return subprocess.run(argv, input=given, env=env, capture_output=True, text=True)
-
-    wait_until(lambda: run("kubectl get --raw /readyz").returncode == 0, 120)
-    return run
+    return ControlPlane(module_user).attempt
 
 
 def create_pod(run, objects, name, level):
@@ -74,7 +37,7 @@ def create_pod(run, objects, name, level):
 def test_the_api_server_takes_every_object_and_pod_as_it_is(run):
     kata = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "handler": "kata"}
     assert run("kubectl create -f -", kata | {"metadata": {"name": "kata"}}).returncode == 0
-    for objects in render(), render(**FULL):
+    for objects in render(), render(**FULL), render(hosts={"exactQuotas": True}):
         everything = {"apiVersion": "v1", "kind": "List", "items": list(objects.values())}
         for done in [
             run("kubectl create --dry-run=server --validate=strict -f -", everything),

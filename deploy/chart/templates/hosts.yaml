@@ -6,6 +6,9 @@
 {{- if gt (int $hosts.max) 1000 }}
 {{- fail "hosts.max is above 1000, the most that an id can number" }}
 {{- end }}
+{{- if and $hosts.privileged $hosts.exactQuotas }}
+{{- fail "hosts.privileged already has exact quotas; set only one of it and hosts.exactQuotas" }}
+{{- end }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -32,7 +35,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      hostUsers: {{ $hosts.privileged }}
+      hostUsers: {{ or $hosts.privileged $hosts.exactQuotas }}
       {{- with $hosts.runtimeClassName }}
       runtimeClassName: {{ . | quote }}
       {{- end }}
@@ -48,6 +51,9 @@ spec:
       containers:
         - name: kernelhost
           image: {{ include "kernelhost.image" . }}
+          {{- if $hosts.exactQuotas }}
+          command: [with-quotas]
+          {{- end }}
           args:
             - serve
             - --listen=0.0.0.0:8888
@@ -84,13 +90,18 @@ spec:
             runAsUser: 0
             runAsGroup: 0
             {{- else }}
-            runAsNonRoot: true
             allowPrivilegeEscalation: false
-            capabilities: {drop: [ALL]}
             # A jail is made of namespaces and mounts, one of them a new /proc.
             seccompProfile: {type: Unconfined}
             appArmorProfile: {type: Unconfined}
+            {{- if $hosts.exactQuotas }}
+            runAsUser: 0
+            capabilities: {drop: [ALL], add: [SYS_ADMIN, CHOWN, SETUID, SETGID, SETPCAP]}
+            {{- else }}
+            runAsNonRoot: true
+            capabilities: {drop: [ALL]}
             procMount: Unmasked
+            {{- end }}
             {{- end }}
           volumeMounts:
             - {name: state, mountPath: /var/lib/kernelhost}
