@@ -48,4 +48,4 @@ test-aarch64: setup-machines $(BUILD)/roots/arm64
 	find $(ARM64)/usr/lib -name '*.so' -lname '/*' -printf '$(ARM64)%l %p\n' | xargs -rL1 ln -sfr
 	$(MAKE) -s -j$(JOBS) BUILD=$(BUILD)/aarch64 CC='aarch64-linux-gnu-gcc --sysroot=$(ARM64)' \
 		all $(BUILD)/aarch64/tests/test_jail
-	KERNELHOST=$(BUILD)/kernelhost $(PYTHON) -m pytest tests/machine/test_aarch64.py
+	KERNELHOST=$(BUILD)/kernelhost $(PYTHON) -m pytest -rP tests/machine/test_aarch64.py

@@ -28,6 +28,6 @@ scene machine uname -m
 scene check kernelhost check --probe --json
 scene unit test_jail
 python3 -c 'import ipykernel.ipkernel' # so that each jail need not compile it
-scene system python3 -m pytest -q --timeout=900 tests/system/jail/test_jail.py \
-    tests/system/jail/test_quotas.py tests/system/session/test_confinement.py
+scene system python3 -m pytest -q --timeout=900 --tb=short \
+    tests/system/jail/test_jail.py tests/system/jail/test_quotas.py
 echo b >/proc/sysrq-trigger

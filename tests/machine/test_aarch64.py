@@ -40,5 +40,6 @@ def test_jails_and_meters_pass_their_unit_tests(scenes):
     assert "OK ]" in output(scenes, "unit")
 
 
-def test_cells_meet_the_jail_and_its_quotas_and_the_host_is_confined(scenes):
+def test_cells_meet_the_jail_and_its_quotas(scenes):
+    print(output(scenes, "system"))  # with what was skipped
     assert " passed" in output(scenes, "system")

@@ -1,12 +1,11 @@
 """The Helm chart on a real kubelet and Debian's containerd. Each test goes on from the last."""
 
 import json
-import time
 
 import pytest
 from support.cluster import BIN, CHART
 from support.kubernetes import ControlPlane
-from support.machine import BUILD, Node
+from support.machine import BUILD, Node, eventually
 from support.server import Client
 
 pytestmark = pytest.mark.timeout(1800)
@@ -72,18 +71,6 @@ class Release(Client):
     def findings(self, program):
         done = self.plane.run(f"kubectl exec kh-host-0 -- {program} check --probe --json")
         return json.loads(done)["findings"]
-
-
-def eventually(condition):
-    """Slowly, since the emulated processor has better things to do."""
-    for _ in range(200):
-        try:
-            if found := condition():
-                return found
-        except OSError:
-            pass
-        time.sleep(3)
-    raise AssertionError("gave up waiting")
 
 
 @pytest.fixture(scope="module")

@@ -3,8 +3,9 @@
 import re
 import socket
 import subprocess
+import time
 
-from support.user import CHECKOUT, PROGRAM, wait_until
+from support.user import CHECKOUT, PROGRAM
 
 BUILD = PROGRAM.parent
 OPTIONS = "root=/dev/nvme0n1 rw rootwait quiet panic=-1 mitigations=off"
@@ -47,6 +48,18 @@ def output(scenes, name):
     return text
 
 
+def eventually(condition):
+    """Slowly, since the emulated processor has better things to do."""
+    for _ in range(200):
+        try:
+            if found := condition():
+                return found
+        except (OSError, ValueError):  # a forwarded port hangs up until something listens
+            pass
+        time.sleep(3)
+    raise AssertionError("gave up waiting")
+
+
 class Node:
     """
     A machine with systemd and container engines, which takes commands until the user's context
@@ -64,13 +77,7 @@ class Node:
         devices = f"-m 4G -smp 2 -nic user,model=virtio-net-pci{forwards}"
         argv = prepare(user.folder, "8G", devices, "init=/opt/node/init")
         user.spawn(argv, cwd=user.folder, stdin=subprocess.DEVNULL)
-        wait_until(self._answers, 300)
-
-    def _answers(self):
-        try:
-            return self.attempt("true", 10)[0] == 0
-        except (OSError, ValueError):
-            return False
+        eventually(lambda: self.attempt("true", 10)[0] == 0)
 
     def attempt(self, command, seconds=900):
         """The exit status and the output of a shell command."""

@@ -134,11 +134,14 @@ def process_states():
 
 
 def mounts():
-    """The options of each mount point, its propagation and its filesystem's own."""
-    table = {}
-    for line in read("/proc/self/mountinfo").splitlines():
+    """The options of what is on top at each mount point, its propagation and its filesystem's."""
+    table, lines = {}, read("/proc/self/mountinfo").splitlines()
+    covered = {(fields[1], fields[4]) for fields in map(str.split, lines)}
+    for line in lines:
         own, _, filesystem = line.partition(" - ")
         fields, (kind, _, options) = own.split(), filesystem.split()
+        if (fields[0], fields[4]) in covered:
+            continue
         table[fields[4]] = {
             "flags": fields[5].split(","),
             "propagation": fields[6:],

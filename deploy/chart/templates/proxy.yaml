@@ -56,8 +56,10 @@ spec:
           readinessProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2
+            timeoutSeconds: 5
           livenessProbe:
             httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
             failureThreshold: 6
           resources: {{ toJson .Values.proxy.resources }}
           securityContext:

@@ -140,15 +140,15 @@ def test_a_datasets_socket_and_fifo_are_out_of_reach(site):
 
 def test_only_the_workspace_and_scratch_space_can_be_written(site):
     mounts, workspace = site.jail.mounts(), site.jail.shell("pwd").strip()
-    scratch = {"/tmp", "/var/tmp", "/dev/shm", "/home/user"}
+    other_names = {"/workspace", "/home/user"} if site.server else set()
+    scratch = {"/tmp", "/var/tmp", "/dev/shm", "/home/user"} - other_names
     writable = {point for point, mount in mounts.items() if "rw" in mount["flags"]}
-    other_names = {"/workspace"} if site.server else set()
     assert writable == scratch | other_names | {workspace, "/proc", "/dev/pts"}
     for point, mount in mounts.items():
         assert "nosuid" in mount["flags"] and not mount["propagation"], point
         assert "nodev" in mount["flags"] or point.startswith("/dev/"), point
         assert "cgroup" not in mount["type"], point
-    for point in scratch | {workspace}:
+    for point in scratch | other_names | {workspace}:
         assert site.jail.write(f"{point}/file") == site.jail.lock(f"{point}/file") == "ok"
     for point in scratch | {"/"}:
         assert "size=" in mounts[point]["options"] and "nr_inodes=" in mounts[point]["options"]
