@@ -38,3 +38,15 @@ struct timeval timeval_of(double seconds)
     time_t whole = (time_t)seconds;
     return (struct timeval){whole, (suseconds_t)((seconds - (double)whole) * 1e6)};
 }
+
+const char *clock_boot_id(void)
+{
+    static char id[sizeof "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx"];
+    FILE *file = *id ? NULL : fopen("/proc/sys/kernel/random/boot_id", "re");
+    if (file) {
+        if (!fgets(id, sizeof id, file))
+            *id = '\0';
+        fclose(file);
+    }
+    return id;
+}

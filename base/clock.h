@@ -18,3 +18,6 @@ struct timestamp timestamp_of(double wall);
 
 /* For libevent's timers. A negative wait becomes none. */
 struct timeval timeval_of(double seconds);
+
+/* What tells this boot of the machine from every other. It is read once, at the first call. */
+const char *clock_boot_id(void);

@@ -14,6 +14,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "sandbox/seccomp.h"
 
@@ -167,6 +168,7 @@ struct host_walls *host_walls_new(unsigned abilities, struct error *err)
 {
     struct host_walls *walls = xcalloc(1, sizeof *walls);
     walls->abilities = abilities;
+    clock_boot_id(); /* while /proc can be read */
     scmp_filter_ctx context = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
     int result = context ? compile(context, walls) : -ENOMEM;
     seccomp_release(context);

@@ -1,5 +1,6 @@
 #include "kernelhost/receipts/lineage.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/json_view.h"
 #include "kernelhost/snapshots/branch.h"
@@ -12,6 +13,7 @@ struct reader {
     bool had_kernel;
     bool undoable;  /* the running cell asked to be undone if it fails */
     bool undecided; /* a kernel has started, and what comes next shows why */
+    char *boot;     /* of a writer that has not left, or NULL */
 };
 
 static void tell(struct reader *r, const char *type, struct bytes content)
@@ -44,10 +46,23 @@ static bool says_nothing_yet(const struct message *notice)
             scan_equals(message_field(notice, "reason"), "restart"));
 }
 
+/* `boot` is that of whoever comes next, or NULL if the writer leaves. */
+static void change_writer(struct reader *r, const char *boot)
+{
+    if (r->boot && boot && !same(r->boot, boot))
+        tell(r, JOURNAL_GAP, BYTES("{\"reason\":\"unsynced\"}"));
+    replace_text(&r->boot, boot);
+}
+
 static bool on_record(void *context, struct message *message, uint64_t offset)
 {
     struct reader *r = context;
     bool is_notice = message->channel == CHANNEL_HOST;
+    if (is_notice && message_is(message, JOURNAL_WRITER)) {
+        AUTO_FREE char *boot = scan_dup(message_field(message, "boot"));
+        change_writer(r, boot);
+        return !r->stopped;
+    }
     if (is_notice && message_is(message, "kernel_started")) {
         r->undecided |= r->had_kernel && !r->undoable;
         r->had_kernel = true;
@@ -75,6 +90,7 @@ static int read_ancestor(struct reader *r, int snapshots, size_t number, struct 
         return -1;
     settle_as_restart(r);
     r->undoable = false;
+    change_writer(r, NULL); /* the copy was synced */
 
     AUTO_CLOSE int fd = workspace_open(snapshots, about, O_RDONLY, err);
     AUTO_BUFFER struct buffer text = {0};
@@ -86,9 +102,14 @@ static int read_ancestor(struct reader *r, int snapshots, size_t number, struct 
     return 1;
 }
 
+static void reader_free(struct reader *r)
+{
+    free(r->boot);
+}
+
 int lineage_read(struct lineage lineage, journal_visitor *visit, void *context, struct error *err)
 {
-    struct reader r = {visit, context};
+    AUTO(reader_free) struct reader r = {visit, context};
     int found = lineage.snapshots >= 0;
     for (size_t number = 0; found > 0 && !r.stopped; number++)
         found = read_ancestor(&r, lineage.snapshots, number, err);
@@ -98,5 +119,6 @@ int lineage_read(struct lineage lineage, journal_visitor *visit, void *context, 
         journal_read(lineage.journal, 0, on_record, &r, err) < 0)
         return -1;
     settle_as_restart(&r);
+    change_writer(&r, clock_boot_id());
     return 0;
 }

@@ -205,9 +205,12 @@ static void add_step(struct history *history, const struct message *source, json
 
 static void on_gap(struct history *history, const struct message *notice)
 {
+    struct bytes reason = message_field(notice, "reason");
     steps_add_gap(history->record,
-                  scan_equals(message_field(notice, "reason"), "trimmed")
+                  scan_equals(reason, "trimmed")
                       ? "old records were dropped to keep the journal within its bound"
+                  : scan_equals(reason, "unsynced")
+                      ? "the machine went down while the session ran, so records may be missing"
                       : "records were lost, to a full disk or to damage");
     history->has_gap = true;
     for (size_t i = 0; i < history->cell_count; i++)

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "kernelhost/session/journal_record.h"
 
 #define MAGIC_SIZE (sizeof JOURNAL_MAGIC - 1)
@@ -19,7 +20,7 @@ struct journal {
     uint64_t limit, end;
     uint64_t freed;   /* of that, by trimming */
     uint64_t thinned; /* no outputs worth trimming are left before this */
-    bool ends_in_hole;
+    bool ends_in_hole, signed_in;
 };
 
 static int measure(int fd, uint64_t *size, struct error *err)
@@ -206,4 +207,25 @@ int journal_admit_loss(struct journal *journal)
         journal->end += HOLE_SIZE;
     journal->ends_in_hole = true;
     return ftruncate(journal->fd, (off_t)journal->end);
+}
+
+static void sign(struct journal *journal, bool in)
+{
+    if (journal->signed_in == in)
+        return;
+    struct error ignored;
+    AUTO_MESSAGE struct message *notice = message_makef(
+        CHANNEL_HOST, JOURNAL_WRITER, "", NULL, in ? "{\"boot\":\"%s\"}" : "{}", clock_boot_id());
+    if (journal_append(journal, notice, true, &ignored) == 0)
+        journal->signed_in = in;
+}
+
+void journal_sign_in(struct journal *journal)
+{
+    sign(journal, true);
+}
+
+void journal_sign_out(struct journal *journal)
+{
+    sign(journal, false);
 }

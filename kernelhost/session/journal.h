@@ -17,6 +17,13 @@
 #define JOURNAL_MAGIC "kernelhost journal 1\n"
 #define JOURNAL_GAP "journal_gap"
 
+/*
+ * A record is not synced unless it must be, so a power cut can take the last ones without a trace.
+ * Hence this notice, which is synced: {"boot": ID} when a writer begins, and {} when it leaves. A
+ * writer of another boot that never left may have lost records.
+ */
+#define JOURNAL_WRITER "journal_writer"
+
 /* The most that one holds. Past this offset, a journal with no gap may lack outputs unannounced. */
 #define JOURNAL_MAX_OUTPUTS (1 * GIB)
 
@@ -48,3 +55,7 @@ int journal_append(struct journal *journal, const struct message *message, bool 
 /* Shows readers that something could not be appended. It takes no space, so a full disk allows it.
  */
 int journal_admit_loss(struct journal *journal);
+
+/* Each writes a JOURNAL_WRITER, unless that is done already. A failure can be tried again. */
+void journal_sign_in(struct journal *journal);
+void journal_sign_out(struct journal *journal);

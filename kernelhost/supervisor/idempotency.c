@@ -93,6 +93,7 @@ int idempotency_record(struct request *request, bool will_run, struct error *err
     if (!s->journal)
         return 0;
     publish_flush(s);
+    journal_sign_in(s->journal);
     uint64_t offset = journal_end(s->journal);
     if (publish_record_request(request, will_run, err) < 0)
         return -1;

@@ -57,10 +57,11 @@ int supervisor_run(const struct session_config *config)
         log_error(config->id, "%s", err.text);
         return (int)err.kind;
     }
+    if (s.journal)
+        journal_sign_in(s.journal); /* while the jail is being built */
     event_base_dispatch(s.loop);
-
-    if (supervisor_is_detached(&s) && !s.disposable)
-        fdatasync(journal_fd(s.journal));
+    if (s.journal && !s.disposable)
+        journal_sign_out(s.journal);
 
     /* In this order, a client that sees its socket close can start the session anew at once. */
     hibernation_close(&s);

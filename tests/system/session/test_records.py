@@ -1,6 +1,8 @@
 """What a session makes the host store has a bound, and what is said about a cell is known."""
 
+import hashlib
 import uuid
+from pathlib import Path
 
 import pytest
 from support.processes import Family
@@ -57,6 +59,36 @@ def test_old_outputs_make_room_and_a_retry_gets_all_of_its_result_or_none(server
     assert server.file("GET", name, "runs").body == b"x" * 12
     receipt = about(server, name, "/receipt")["receipt"]
     assert not receipt["complete"] and len(receipt["steps"]) >= 12
+
+
+def as_of_another_boot(journal):
+    """A frame begins with its length, and ends in eight bytes of the SHA-256 of the rest."""
+    data, boot = journal.read_bytes(), Path("/proc/sys/kernel/random/boot_id").read_bytes().strip()
+    frames, at = [data[: data.index(b"\n") + 1]], data.index(b"\n") + 1
+    while at < len(data):
+        end = at + 8 + int.from_bytes(data[at : at + 4], "little")
+        frame = data[at : end - 8].replace(boot, str(uuid.UUID(int=0)).encode())
+        frames.append(frame + hashlib.sha256(frame).digest()[:8])
+        at = end
+    journal.write_bytes(b"".join(frames))
+
+
+@pytest.mark.parametrize("orderly", [True, False])
+def test_a_receipt_is_complete_after_a_reboot_but_not_after_a_power_cut(me, orderly):
+    server = Server(me)
+    server.execute("a", "1")
+    family = Family(server)
+    if orderly:
+        server.command("stop", "a")
+    else:
+        family.supervisor.kill()
+    family.wait_until_gone()
+    assert about(server, "a", "/receipt")["receipt"]["complete"]
+    as_of_another_boot(folder_of(server, "a") / "journal")
+    for _ in "at rest", "woken":
+        receipt = about(server, "a", "/receipt")["receipt"]
+        assert receipt["complete"] == orderly == ("went down" not in str(receipt))
+        server.execute("a", "2")
 
 
 def test_a_zeroed_block_of_the_journal_costs_only_what_was_in_it(server, name):
