@@ -284,6 +284,7 @@ static int make_entry(const struct restoring *from, const struct file_entry *ent
         return error_system(err, "its copy is missing");
     if (store_copy(from->store, NULL, copy, file, err) < 0)
         return -1;
+    sync_file_range(file, 0, 0, SYNC_FILE_RANGE_WRITE); /* so that `finish` waits for all at once */
     return set_mode_and_time(file, entry) < 0 ? error_system(err, "it cannot be made") : 0;
 }
 
@@ -310,8 +311,8 @@ static int make_all(const struct restoring *from, const struct file_list *list,
     return 0;
 }
 
-/* Innermost first, since a folder's mode may close it. */
-static void finish(struct file_list *list, int workspace)
+/* Syncs what has changed since `began`. Innermost first, since a folder's mode may close it. */
+static int finish(struct file_list *list, int workspace, time_t began, struct error *err)
 {
     for (size_t i = list->count; i-- > 0;) {
         struct file_entry *entry = &list->entries[i];
@@ -319,11 +320,21 @@ static void finish(struct file_list *list, int workspace)
         AUTO_CLOSE int fd =
             open_beneath(workspace, entry->path, is_folder ? O_RDONLY | O_DIRECTORY : O_PATH, 0);
         struct stat status;
+        if (fstat(fd, &status) < 0)
+            continue;
         if (is_folder)
             set_mode_and_time(fd, entry);
-        else if (fstat(fd, &status) == 0)
+        else
             file_entry_stamp(entry, &status);
+        if (status.st_ctim.tv_sec < began || !(is_folder || entry->kind == ENTRY_FILE))
+            continue;
+        AUTO_CLOSE int file =
+            is_folder ? -1 : workspace_open(workspace, entry->path, O_RDONLY, err);
+        if ((is_folder || file >= 0) && fsync(is_folder ? fd : file) < 0)
+            return error_system(err, "cannot put back %s", entry->path);
     }
+    AUTO_CLOSE int top = openat(workspace, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fsync(top) < 0 ? error_system(err, "cannot put back the files") : 0;
 }
 
 int snapshot_restore_files(const struct store *store, const struct snapshot *snapshot,
@@ -331,11 +342,11 @@ int snapshot_restore_files(const struct store *store, const struct snapshot *sna
 {
     AUTO_FILE_LIST struct file_list list = {0};
     const struct restoring from = {store, snapshot->folder, workspace};
+    time_t began = time(NULL);
     if (read_list(snapshot, &list, err) < 0 || remove_others(store, &list, workspace, err) < 0 ||
         make_all(&from, &list, make_entry, err) < 0 ||
-        make_all(&from, &list, make_hard_link, err) < 0)
+        make_all(&from, &list, make_hard_link, err) < 0 || finish(&list, workspace, began, err) < 0)
         return -1;
-    finish(&list, workspace);
     if (name)
         last_seen_write(store->folder, name, &list);
     return 0;
