@@ -55,6 +55,13 @@ char *xstrdup(const char *text)
     return checked(strdup(text));
 }
 
+void replace_text(char **variable, const char *text)
+{
+    char *copy = text ? xstrdup(text) : NULL;
+    free(*variable);
+    *variable = copy;
+}
+
 char *xstrndup(const char *text, size_t size)
 {
     return checked(strndup(size ? text : "", size));

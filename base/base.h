@@ -56,6 +56,9 @@ bool ends_with(const char *text, const char *suffix);
 void free_pointer(void *variable);
 void close_fd(int *fd);
 
+/* Frees what the variable held, and gives it a copy of the text, which may be NULL. */
+void replace_text(char **variable, const char *text);
+
 #define ALLOCATES __attribute__((returns_nonnull, warn_unused_result))
 
 ALLOCATES void *xmalloc(size_t size);

@@ -73,8 +73,7 @@ static int read_value(const struct key *key, const json_t *value, void *field, s
     case KIND_TEXT:
         if (!json_string_length(value))
             return error_usage(err, "expected some text");
-        free(*(char **)field);
-        *(char **)field = xstrdup(json_string_value(value));
+        replace_text(field, json_string_value(value));
         return 0;
     case KIND_WHEN_FULL:
         *(bool *)field = bytes_is(bytes_of(json_string_value(value)), "hibernate");

@@ -12,8 +12,8 @@
 #include "kernelhost/supervisor/jail_link.h"
 #include "kernelhost/supervisor/openings.h"
 #include "kernelhost/supervisor/publish.h"
-#include "kernelhost/supervisor/snapshot_requests.h"
 #include "kernelhost/supervisor/stop_on_error.h"
+#include "kernelhost/supervisor/waking.h"
 
 #define MAX_CODE_IN_NOTICE (4 * KIB)
 
@@ -112,17 +112,26 @@ static void resolve_marked(struct supervisor *s, struct bytes lane, bool failed)
     }
 }
 
+static bool can_undo(const struct request *request)
+{
+    return request->snapshot_step == STEP_SAVED && request->stage == STAGE_SENT &&
+           !request->supervisor->life.exiting;
+}
+
 /* As conclude, and then stops the cells behind it if it should. */
 static void conclude_in_order(struct request *request, const struct message *reply,
                               const char *status, enum state state, const char *extra)
 {
     struct supervisor *s = request->supervisor;
-    if (!same(status, "ok") && snapshots_undo(request)) {
+    if (!same(status, "ok") && can_undo(request)) {
         struct message *kept = message_retain((struct message *)reply);
         message_release(&request->cell->reply);
         request->cell->reply = kept;
         request->cell->failure = (struct outcome){status, xstrdup(extra), jail_link_usage(s)};
         request->stage = STAGE_UNDOING;
+        request->snapshot_step = STEP_RETURNING;
+        waking_go_back(s, SNAPSHOT_BEFORE);
+        requests_advance(s);
         evtimer_del(request->cell->timer);
         evtimer_del(request->straggler);
         return;
@@ -149,7 +158,7 @@ void running_cell_fail(struct request *request, const struct stop_reason *cause)
     struct supervisor *s = request->supervisor;
     struct running_cell *cell = request->cell;
     struct stop_reason reason = *cause;
-    if (snapshots_can_undo(request))
+    if (can_undo(request))
         reason.state = STATE_ROLLED_BACK;
     if (reason.cause == CAUSE_TIME && cell->started)
         reason.used = clock_now() - cell->started;

@@ -7,7 +7,7 @@
 void running_cell_finish(struct request *request);
 void running_cell_fail(struct request *request, const struct stop_reason *reason);
 
-/* Ends one that snapshots_undo has held back. */
+/* Ends one that was held in STAGE_UNDOING. */
 void running_cell_undone(struct request *request, enum state state);
 
 /* Ends it with a reply that has its verdict already. */

@@ -15,15 +15,6 @@
 int hibernation_set_up(struct supervisor *s, struct error *err);
 void hibernation_close(struct supervisor *s);
 
-/*
- * Whether the jail has its files and variables, and no job is in the way. If not, that is seen to.
- * With `may_sleep`, variables that are in an image need not be loaded.
- */
-bool hibernation_wake(struct supervisor *s, bool may_sleep);
-
-/* Has the next hibernation_wake go back to that snapshot, in a new jail, and set `arrival`. */
-void hibernation_go_back(struct supervisor *s, const char *name);
-
 /* A request has come. `changes`: it is about to be sent, and could change a variable. */
 void hibernation_disturb(struct supervisor *s, bool changes);
 
@@ -49,13 +40,3 @@ bool hibernation_has_all(const struct supervisor *s);
 /* The first takes the socket that leads to the engine. The second goes by life.reason. */
 void hibernation_jail_started(struct supervisor *s, int engine);
 void hibernation_jail_ended(struct supervisor *s);
-
-/* The variables are gone for good. */
-void hibernation_forget(struct supervisor *s);
-
-/* "x (a generator: ...), y (...)": a sentence's worth of a list of problems. The caller frees it.
- */
-char *problems_text(const json_t *problems);
-
-/* As publish_event. */
-void hibernation_publish(struct supervisor *s, const char *type, const json_t *content);

@@ -184,3 +184,10 @@ void publish_end(struct request *request, struct message *reply)
     free(request);
     requests_advance(s);
 }
+
+void publish_tree(struct supervisor *s, const char *type, const json_t *content)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    tree_dump(&text, content);
+    publish_event(s, type, text.data);
+}

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/json_tree.h"
 #include "kernelhost/supervisor/request.h"
 
 struct publisher *publisher_new(struct supervisor *s);
@@ -37,3 +38,4 @@ int publish_record_request(struct request *request, bool will_run, struct error 
 
 /* A host-channel notice, for the journal and for clients that watch. */
 void publish_event(struct supervisor *s, const char *type, const char *content);
+void publish_tree(struct supervisor *s, const char *type, const json_t *content);

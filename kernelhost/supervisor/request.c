@@ -1,11 +1,17 @@
 #include "kernelhost/supervisor/request.h"
 
 #include "base/json_view.h"
-#include "kernelhost/supervisor/hibernation.h"
+#include "kernelhost/supervisor/own_image.h"
 
 bool requests_is_cell(const struct request *request)
 {
     return message_is(request->message, "execute_request");
+}
+
+bool requests_is_for_snapshots(const struct request *request)
+{
+    return message_is(request->message, "snapshot_request") ||
+           message_is(request->message, "restore_request");
 }
 
 bool requests_is_heard(const struct request *request)
@@ -94,6 +100,6 @@ void requests_restart(struct supervisor *s)
 {
     s->failures = 0;
     free(TAKE(s->pending_notice));
-    hibernation_forget(s);
+    own_image_forget(s);
     lifecycle_restart(&s->life);
 }

@@ -11,6 +11,16 @@ enum stage {
     STAGE_UNDOING, /* a cell that has failed, until the session is as it was before */
 };
 
+/* How far a request has come that saves or restores, or a cell that may be undone. */
+enum snapshot_step {
+    STEP_NEW,
+    STEP_SAVING,
+    STEP_SAVED,      /* SNAPSHOT_BEFORE, so there is a way back */
+    STEP_GOING,      /* to the snapshot that was asked for, with a way back */
+    STEP_GOING_ONCE, /* without */
+    STEP_RETURNING,  /* to SNAPSHOT_BEFORE */
+};
+
 struct request {
     TAILQ_ENTRY(request) entry;
     struct supervisor *supervisor;
@@ -28,12 +38,15 @@ struct request {
     bool cancelled;  /* so its failure stops no other cell */
     bool failing, doomed, settled; /* stop_on_error.c's */
     struct policy_check *check;    /* while it is being judged */
-    unsigned snapshot_step;        /* snapshot_requests.c's */
+    enum snapshot_step snapshot_step;
     struct event *straggler;
 };
 
 /* Whether it is an execute_request. */
 bool requests_is_cell(const struct request *request);
+
+/* Whether it is a snapshot_request or a restore_request, which no kernel sees. */
+bool requests_is_for_snapshots(const struct request *request);
 
 /* Whether it is a cell whose output someone will see: one that is not silent. */
 bool requests_is_heard(const struct request *request);

@@ -376,7 +376,7 @@ void requests_interrupt(struct supervisor *s)
         }
         if (request->cell && request->stage == STAGE_UNDOING)
             return;
-        if (request->cell && !snapshots_answer(request->message) && !waiting)
+        if (request->cell && !requests_is_for_snapshots(request) && !waiting)
             waiting = request;
     }
     /* Some kernels exit on an interrupt that finds them idle. */

@@ -10,7 +10,6 @@
 #include "kernelhost/supervisor/idempotency.h"
 #include "kernelhost/supervisor/jail_link.h"
 #include "kernelhost/supervisor/publish.h"
-#include "kernelhost/supervisor/snapshot_requests.h"
 #include "kernelhost/supervisor/stop_on_error.h"
 
 /* From the interrupt at a limit to the kill. */
@@ -60,7 +59,7 @@ struct running_cell *running_cell_new(struct request *request)
     struct supervisor *s = request->supervisor;
     if (message->channel == CHANNEL_HOST ||
         !(requests_is_cell(request) || message_is(message, "checkpoint_request") ||
-          message_is(message, "rollback_request") || snapshots_answer(message)))
+          message_is(message, "rollback_request") || requests_is_for_snapshots(request)))
         return NULL;
     struct running_cell *cell = xcalloc(1, sizeof *cell);
     cell->output_limit = output_limit_new(s->limits->max_output, emit, request);

@@ -1,6 +1,6 @@
 /*
  * Work on a session's snapshots, one job at a time, on a thread and under a deadline.
- * hibernation.c and snapshot_requests.c decide which jobs there are, and share the state below.
+ * The files that decide which jobs there are share the state below.
  */
 #pragma once
 
@@ -42,7 +42,7 @@ struct snapshots {
     int engine;    /* the socket that takes each order's socket to the present engine, or -1 */
     uint64_t size; /* of the store, after the last job */
 
-    /* hibernation.c */
+    /* hibernation.c and waking.c */
     bool awake;      /* the present jail has what the store had for it */
     bool prepared;   /* or, with nothing there, has been given the image of --prepare */
     bool changed;    /* its variables are in no image */

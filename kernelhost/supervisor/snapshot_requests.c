@@ -1,29 +1,15 @@
 #include "kernelhost/supervisor/snapshot_requests.h"
 
 #include "base/json_view.h"
+#include "kernelhost/supervisor/cell_ending.h"
 #include "kernelhost/supervisor/file_changes.h"
 #include "kernelhost/supervisor/hibernation.h"
 #include "kernelhost/supervisor/jail_link.h"
 #include "kernelhost/supervisor/publish.h"
-#include "kernelhost/supervisor/running_cell.h"
+#include "kernelhost/supervisor/waking.h"
 
 #define MAX_UNREAD MIB
 #define NO_STORE "this session has nowhere to keep snapshots"
-
-/* A request's progress. Each step that waits for a job or a jail ends in ADMIT_LATER. */
-enum step {
-    STEP_NEW,
-    STEP_SAVING,
-    STEP_SAVED,      /* SNAPSHOT_BEFORE, so there is a way back */
-    STEP_GOING,      /* to the snapshot that was asked for, with a way back */
-    STEP_GOING_ONCE, /* without */
-    STEP_RETURNING,  /* to SNAPSHOT_BEFORE */
-};
-
-bool snapshots_answer(const struct message *message)
-{
-    return message_is(message, "snapshot_request") || message_is(message, "restore_request");
-}
 
 static enum admission finish(struct request *request, json_t *content)
 {
@@ -69,7 +55,7 @@ static bool save_step(struct request *request, struct snapshot_job job)
     bool is_stale = !all->saved && all->save_error.number == ESTALE;
     if (request->snapshot_step == STEP_SAVING && !is_stale)
         return true;
-    if (!hibernation_wake(s, !is_stale && !requests_is_cell(request)))
+    if (!waking_wake(s, !is_stale && !requests_is_cell(request)))
         return false;
     job.task = TASK_SAVE;
     job.done = keep_outcome;
@@ -103,7 +89,7 @@ static enum admission take_snapshot(struct request *request)
     }
     json_t *described = snapshot_describe(name, s->snapshots->saved);
     if (!for_branch)
-        hibernation_publish(s, "snapshot_saved", described);
+        publish_tree(s, "snapshot_saved", described);
     return finish(request, described);
 }
 
@@ -130,7 +116,7 @@ static enum admission fail_restore(struct request *request, const char *name, co
                          : "Files and variables are as they were",
               missing);
     AUTO_JSON json_t *event = json_pack("{ss sb}", "id", name, "kept", problems && !*missing);
-    hibernation_publish(s, "restore_failed", event);
+    publish_tree(s, "restore_failed", event);
     return finish(request, refusal(&err));
 }
 
@@ -148,48 +134,32 @@ static enum admission restore(struct request *request)
         if (!all->saved && all->save_error.number == ENOENT)
             return finish(request, refusal(&all->save_error));
         request->snapshot_step = all->saved ? STEP_GOING : STEP_GOING_ONCE;
-        hibernation_go_back(s, name);
+        waking_go_back(s, name);
     }
-    if (!hibernation_wake(s, false))
+    if (!waking_wake(s, false))
         return ADMIT_LATER;
     if (request->snapshot_step == STEP_RETURNING)
         return fail_restore(request, name, all->save_error.text);
     if (arrival_problems(s)) {
         json_t *outcome = json_pack("{ss sO}", "id", name, "not_restored", arrival_problems(s));
-        hibernation_publish(s, "snapshot_restored", outcome);
+        publish_tree(s, "snapshot_restored", outcome);
         return finish(request, outcome);
     }
     if (request->snapshot_step == STEP_GOING_ONCE)
         return fail_restore(request, name, arrival_error(s));
     error_set(&all->save_error, "%s", arrival_error(s));
     request->snapshot_step = STEP_RETURNING;
-    hibernation_go_back(s, SNAPSHOT_BEFORE);
+    waking_go_back(s, SNAPSHOT_BEFORE);
     requests_advance(s);
     return ADMIT_LATER;
 }
 
 /* Undoing a cell */
 
-bool snapshots_can_undo(const struct request *request)
-{
-    return request->snapshot_step == STEP_SAVED && request->stage == STAGE_SENT &&
-           !request->supervisor->life.exiting;
-}
-
-bool snapshots_undo(struct request *request)
-{
-    if (!snapshots_can_undo(request))
-        return false;
-    request->snapshot_step = STEP_RETURNING;
-    hibernation_go_back(request->supervisor, SNAPSHOT_BEFORE);
-    requests_advance(request->supervisor);
-    return true;
-}
-
 static enum admission finish_undo(struct request *request)
 {
     struct supervisor *s = request->supervisor;
-    if (!hibernation_wake(s, false))
+    if (!waking_wake(s, false))
         return ADMIT_LATER;
     AUTO_FREE char *missing = problems_text(arrival_problems(s));
     AUTO_FREE char *notice =
@@ -247,9 +217,9 @@ enum admission snapshots_admit(struct request *request)
     if (message->channel == CHANNEL_CONTROL || message_is(message, "kernel_info_request"))
         return ADMIT_SEND;
     hibernation_disturb(s, false);
-    if (snapshots_answer(message) && (!snapshots_are_sessions(s)))
+    if (requests_is_for_snapshots(request) && (!snapshots_are_sessions(s)))
         return finish(request, refusal(&(struct error){ERROR_USAGE, 0, NO_STORE}));
-    if (snapshots_answer(message))
+    if (requests_is_for_snapshots(request))
         return message_is(message, "restore_request") ? restore(request) : take_snapshot(request);
     if (request->snapshot_step == STEP_RETURNING)
         return finish_undo(request);
@@ -260,7 +230,7 @@ enum admission snapshots_admit(struct request *request)
             return admission;
     }
     bool changes = may_change_variables(message);
-    if (!hibernation_wake(s, !changes && message->channel == CHANNEL_HOST))
+    if (!waking_wake(s, !changes && message->channel == CHANNEL_HOST))
         return ADMIT_LATER;
     hibernation_disturb(s, changes);
     return ADMIT_SEND;

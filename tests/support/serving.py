@@ -1,7 +1,6 @@
 """What the tests of `serve` share."""
 
 import socket
-import uuid
 from contextlib import contextmanager
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -24,13 +23,6 @@ def shared_server(*options, **settings):
         server = Server(user, *options, **settings)
         yield server
         server.stop()
-
-
-@contextmanager
-def fresh_name(server):
-    name = uuid.uuid4().hex[:12]
-    yield name
-    server.request("DELETE", f"/v1/sessions/{name}")
 
 
 def status(server, name, **options):

@@ -13,13 +13,16 @@
 
 #define MAX_KEPT 100000 /* of one tenant's sessions, running or ended */
 #define MAX_SWEEP_INTERVAL 3600.0
-#define MAX_SWEPT 64     /* on one turn of the loop */
+#define SWEEP_STEP 512   /* sessions looked at on one turn of the loop */
+#define ERASURE_COST 32  /* of those */
 #define STORED_TICKS 1e5 /* a second; a record keeps its time no more finely */
 
 struct registry {
     struct gateway *gateway;
     void *by_id, *by_name; /* search trees */
     struct event *sweep;
+    struct tenant *sweeping; /* NULL between sweeps */
+    struct registry_cursor swept;
 };
 
 static int compare_ids(const void *a, const void *b)
@@ -264,23 +267,23 @@ static bool has_expired(const struct gateway_session *session, double now)
 static void on_sweep(UNUSED int fd, UNUSED short what, void *argument)
 {
     struct gateway *gateway = argument;
+    struct registry *registry = gateway->registry;
     double now = clock_wall();
-    size_t swept = 0;
-    for (struct tenant *tenant = STAILQ_FIRST(&gateway->tenants->all); tenant;
-         tenant = STAILQ_NEXT(tenant, next)) {
-        for (size_t i = 0; i < tenant->session_count && swept < MAX_SWEPT;) {
-            struct gateway_session *session = tenant->sessions[i];
-            if (!has_expired(session, now)) {
-                i++;
-                continue;
-            }
+    if (!registry->sweeping)
+        registry->sweeping = STAILQ_FIRST(&gateway->tenants->all);
+    for (int cost = 0; registry->sweeping && cost < SWEEP_STEP; cost++) {
+        struct gateway_session *session = registry_after(registry->sweeping, registry->swept);
+        registry->swept = session ? cursor_of(session) : (struct registry_cursor){0};
+        if (!session) {
+            registry->sweeping = STAILQ_NEXT(registry->sweeping, next);
+        } else if (has_expired(session, now)) {
             audit_write(gateway->audit, "session_expired", NULL, &session->record, NULL);
             session_erase(leave(session), NULL, NULL);
-            swept++;
+            cost += ERASURE_COST;
         }
     }
-    timer_start(gateway->registry->sweep,
-                swept == MAX_SWEPT ? 0 : MIN(gateway->settings->retain / 4, MAX_SWEEP_INTERVAL));
+    timer_start(registry->sweep,
+                registry->sweeping ? 0 : MIN(gateway->settings->retain / 4, MAX_SWEEP_INTERVAL));
 }
 
 /* As when a folder was put back from a backup. The older of the two is still reached by its id. */
@@ -290,8 +293,7 @@ static void yield_name(struct registry *registry, struct gateway_session *sessio
                 "a newer session is also called \"%s\"; this one goes by its id",
                 session->record.name);
     tdelete(session, &registry->by_name, compare_names);
-    free(session->record.name);
-    session->record.name = xstrdup(session->record.id.text);
+    replace_text(&session->record.name, session->record.id.text);
     if (!tsearch(session, &registry->by_name, compare_names))
         abort();
 }

@@ -94,17 +94,11 @@ static void refill_in(struct profile_pool *entry, double seconds)
         timer_start(entry->refill, seconds);
 }
 
-static void note_failure(struct profile_pool *entry, const char *reason)
-{
-    free(entry->failure);
-    entry->failure = reason ? xstrdup(reason) : NULL;
-}
-
 /* One is ordered when the last is ready, so a profile that cannot start is not tried in a loop. */
 static void on_changed(struct gateway_session *session, void *argument)
 {
     struct profile_pool *entry = argument;
-    note_failure(entry, session->failed ? "the log has the reason" : NULL);
+    replace_text(&entry->failure, session->failed ? "the log has the reason" : NULL);
     if (session->state != SESSION_IDLE)
         session_erase(take_out(entry, session), NULL, NULL);
     else if (entry->count < entry->target)
@@ -118,7 +112,7 @@ static void order_one(struct profile_pool *entry)
     struct error err;
     if (session_launch(session, &err) < 0) {
         log_warning(entry->resolved->profile->name, "%s", err.text);
-        note_failure(entry, err.text);
+        replace_text(&entry->failure, err.text);
         session_erase(session, NULL, NULL);
         return;
     }

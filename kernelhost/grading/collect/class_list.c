@@ -93,8 +93,7 @@ void class_list_add_senders(struct class_list *list, const struct download *down
             member->handed_in = NAN;
         }
         member->sender = &download->senders[i];
-        free(member->number);
-        member->number = xstrdup(name->id);
+        replace_text(&member->number, name->id);
         if (name->lms == LMS_CANVAS && !member->person.lms_id && !starts_with(name->id, "anon_"))
             member->person.lms_id = xstrdup(name->id);
     }

@@ -194,10 +194,8 @@ int marks_file_store(const struct marks_file *file, const struct assignment *ass
             hand_mark_set_score(&listed->question, &mark, listed->score);
         bool rescored = !isnan(listed->score) && mark.base != base;
         bool reworded = listed->comment && !same(listed->comment, mark.note);
-        if (reworded) {
-            free(mark.note);
-            mark.note = xstrdup(listed->comment);
-        }
+        if (reworded)
+            replace_text(&mark.note, listed->comment);
 
         /* The same file again is no word on an answer that has changed since. */
         if (rescored || reworded)

@@ -11,26 +11,12 @@ from jupyter_client.session import Session
 from support.server import OPENAPI, Server
 from support.serving import (
     HELD,
-    fresh_name,
     hold,
     release,
     result_of,
-    shared_server,
     status,
 )
 from support.user import CHECKOUT, wait_until
-
-
-@pytest.fixture(scope="module")
-def server():
-    with shared_server() as running:
-        yield running
-
-
-@pytest.fixture
-def name(server):
-    with fresh_name(server) as fresh:
-        yield fresh
 
 
 def post(server, name, verb, **options):

@@ -3,32 +3,17 @@
 import json
 from urllib.parse import quote
 
-import pytest
 from support.manual import example, shell
 from support.server import Server
 from support.serving import (
     HELD,
-    fresh_name,
     hold,
     metrics,
     release,
     result_of,
-    shared_server,
     wait_for_status,
 )
 from support.user import wait_until
-
-
-@pytest.fixture(scope="module")
-def server():
-    with shared_server() as running:
-        yield running
-
-
-@pytest.fixture
-def name(server):
-    with fresh_name(server) as fresh:
-        yield fresh
 
 
 def submit(server, name, code, token=None, **fields):

@@ -7,21 +7,9 @@ from pathlib import Path
 
 import pytest
 from support.server import Server
-from support.serving import fresh_name, raw, shared_server
+from support.serving import raw
 
 MIB = 1 << 20
-
-
-@pytest.fixture(scope="module")
-def server():
-    with shared_server() as running:
-        yield running
-
-
-@pytest.fixture
-def name(server):
-    with fresh_name(server) as fresh:
-        yield fresh
 
 
 def listing(server, name):
