@@ -68,6 +68,10 @@ class Release(Client):
         for number in range(HOSTS):
             eventually(lambda n=number: self.request("GET", f"/v1/profiles?host={n}").status == 200)
 
+    def delete_hosts(self):
+        self.plane.run("kubectl delete pods -l app.kubernetes.io/component=host")
+        self.settle()
+
     def findings(self, program):
         done = self.plane.run(f"kubectl exec kh-host-0 -- {program} check --probe --json")
         return json.loads(done)["findings"]
@@ -86,8 +90,7 @@ def release(module_user):
     return release
 
 
-@pytest.fixture(scope="module")
-def sessions(release):
+def start_sessions(release):
     """One on each host, with a variable and a file."""
     names = [release.request("POST", f"/api/kernels?host={n}").json["id"] for n in range(HOSTS)]
     for number, name in enumerate(names):
@@ -112,8 +115,7 @@ def test_the_default_mode_is_refused_by_a_runtime_without_user_namespaces(releas
 
 def test_quotas_are_exact_for_a_server_that_has_no_privilege_left(release):
     release.install(exactQuotas=True)
-    release.plane.run("kubectl delete pods -l app.kubernetes.io/component=host")
-    release.settle()
+    release.delete_hosts()
     findings = release.findings("with-quotas")
     assert {findings[each]["detail"] for each in ("memory", "cpus", "pids")} == {
         "enforced by cgroup v2"
@@ -126,21 +128,25 @@ def test_quotas_are_exact_for_a_server_that_has_no_privilege_left(release):
     ] == [0] * HOSTS
 
 
-def test_a_deleted_pod_loses_nothing(release, sessions):
-    release.plane.run("kubectl delete pods -l app.kubernetes.io/component=host")
-    release.settle()
+def test_neither_a_deleted_pod_nor_a_rolling_upgrade_loses_anything(release):
+    sessions = start_sessions(release)
+    release.delete_hosts()
     assert_nothing_lost(release, sessions)
 
-
-@pytest.mark.parametrize("mode", ["exactQuotas", "privileged"])
-def test_a_rolling_upgrade_loses_nothing(release, sessions, mode):
     before = {pod["metadata"]["uid"] for pod in release.pods("host")}
-    release.install("300M", **{mode: True})
+    release.install("300M", exactQuotas=True)
     release.settle()
     assert before.isdisjoint(pod["metadata"]["uid"] for pod in release.pods("host"))
     assert_nothing_lost(release, sessions)
 
 
-def test_quotas_are_exact_in_a_privileged_pod(release):
+def test_a_privileged_pod_has_exact_quotas_and_loses_nothing(release):
+    release.plane.run("kubectl delete statefulset kh-host --cascade=foreground")
+    release.node.run("rm -r /volumes/*/state")  # it is the other mode's user's
+    release.install(privileged=True)
+    release.settle()
     assert release.findings("kernelhost")["memory"]["detail"] == "enforced by cgroup v2"
     assert release.execute("grower", GROW)["status"] == "out_of_memory"
+    sessions = start_sessions(release)
+    release.delete_hosts()
+    assert_nothing_lost(release, sessions)
