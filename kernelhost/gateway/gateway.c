@@ -272,6 +272,8 @@ void gateway_close(struct gateway **variable)
     if (!gateway)
         return;
     gateway->stopping = true;
+    if (server_of(gateway)->http)
+        http_drain(server_of(gateway)->http);
     warm_pool_close(gateway->stock);
     prepared_stop(gateway->prepared);
     while (!LIST_EMPTY(&gateway->linked))

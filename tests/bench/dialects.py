@@ -1,4 +1,7 @@
-"""One cell's round trip in each dialect, against the session API's on the same server."""
+"""
+One cell's round trip in each dialect, against the session API's on the same server. LibreChat's
+cells each get a new jail, so there the session API starts and deletes a session too.
+"""
 
 import json
 import socket
@@ -9,6 +12,7 @@ from support.channels import Channels, make_message, start_kernel
 from support.server import Server
 
 from bench.harness import Row, timed
+from bench.server import start_ours, wait_for_stock
 
 ROUNDS = 1000
 TARGET = 1.3
@@ -46,6 +50,18 @@ def channels_client(user, server):
     return run
 
 
+def compare(clients, rounds, peer, before=lambda: None):
+    times = {name: [] for name in clients}
+    for _ in range(rounds):  # in turns, so that all meet the same noise
+        for name, client in clients.items():
+            before()
+            times[name].append(timed(client))
+    base = statistics.median(times.pop("session"))
+    for name, each in times.items():
+        ms, title = statistics.median(each), f"{name} round trip, against {peer}"
+        yield Row(title, ms, base, "ms", f"within {TARGET}x", ms <= TARGET * base)
+
+
 def measure(user):
     server = Server(user, "--python", sys.executable)
     token = {"Authorization": f"Bearer {server.token}"}
@@ -60,20 +76,16 @@ def measure(user):
         "MCP": poster(user, server, "/mcp", call, token, b'"42\\n"'),
         "E2B": poster(user, server, "/execute", cell, access, b'"42"'),
     }
-    times = {name: [] for name in clients}
-    for _ in range(ROUNDS):  # in turns, so that all meet the same noise
-        for name, client in clients.items():
-            times[name].append(timed(client))
-    medians = {name: statistics.median(each) for name, each in times.items()}
-    base = medians.pop("session")
-    return [
-        Row(
-            f"{name} round trip, against the session API",
-            ms,
-            base,
-            "ms",
-            f"within {TARGET}x",
-            ms <= TARGET * base,
-        )
-        for name, ms in medians.items()
-    ]
+    yield from compare(clients, ROUNDS, "the session API")
+
+    def new_session():
+        api.call("POST", "/v1/sessions/once/execute", json.dumps({"code": "print(6*7)"}))
+        api.call("DELETE", "/v1/sessions/once")
+
+    def librechat():
+        body = json.dumps({"lang": "py", "code": "print(6*7)"})
+        assert b"42" in api.call("POST", "/librechat/exec", body)
+
+    api = start_ours(user, "--preload", "json")
+    clients = {"session": new_session, "LibreChat": librechat}
+    yield from compare(clients, ROUNDS // 20, "a new session's", lambda: wait_for_stock(api))

@@ -5,6 +5,7 @@
 #include <poll.h>
 
 #include "base/clock.h"
+#include "base/timer.h"
 
 /*
  * A client that is refused while it is still sending would see a reset and not the reason, so this
@@ -14,6 +15,10 @@
 #define MAX_DISCARDED_ANONYMOUS MIB
 
 #define STREAM_BLOCK (32 * KIB)
+
+/* The length of a turn, for a request and for a byte of its body. */
+#define REQUEST_TURN 0.00025
+#define BYTE_TURN (1.0 / (128 * MIB))
 
 struct exchange *exchange_new(struct http *http, struct MHD_Connection *connection)
 {
@@ -34,14 +39,17 @@ static void free_if_let_go(struct exchange *exchange)
         return;
     struct request *request = &exchange->request;
     request->share->buffered -= exchange->weight;
+    if (exchange->rest)
+        event_free(exchange->rest);
     free(request->id);
     free(exchange->failure);
     for (size_t i = 0; i < ROUTE_MAX_CAPTURES; i++)
         free(request->captures[i]);
     token_release(&request->token);
-    buffer_free(&request->body);
+    request_discard(request, &request->body);
     if (exchange->response)
         MHD_destroy_response(exchange->response);
+    request_discard(request, &exchange->reply);
     strings_free(&exchange->headers);
     buffer_free(&exchange->backlog);
     free(exchange->method);
@@ -200,6 +208,7 @@ static void hand_to_route(struct exchange *exchange)
 {
     struct request *request = &exchange->request;
     if (!exchange_weigh_as_json(exchange)) {
+        buffer_free(&request->body);
         request_refuse(request, 413, "body_too_large",
                        "a body may hold at most %d JSON values; upload large data as a file",
                        REQUEST_MAX_VALUES);
@@ -241,16 +250,38 @@ static void pass_on(struct exchange *exchange, struct bytes piece)
         exchange->handlers->body(exchange->context, piece);
 }
 
+static void on_rested(UNUSED int fd, UNUSED short what, void *owner)
+{
+    struct exchange *exchange = owner;
+    exchange->has_turn = true;
+    resume(exchange);
+}
+
+static bool must_rest(struct exchange *exchange, double turn)
+{
+    if (exchange->rest && evtimer_pending(exchange->rest, NULL))
+        return true;
+    double wait = exchange->has_turn ? 0 : request_take_turn(&exchange->request, turn);
+    exchange->has_turn = false;
+    if (wait > 0 && !exchange->rest)
+        exchange->rest = evtimer_new(exchange->http->service.loop, on_rested, exchange);
+    if (wait > 0)
+        timer_start(exchange->rest, wait);
+    return wait > 0;
+}
+
 static enum MHD_Result step_body(struct exchange *exchange, const char *data, size_t *size)
 {
     struct buffer *body = &exchange->request.body;
+    if ((exchange->paused && !exchange->response) ||
+        must_rest(exchange, (double)*size * BYTE_TURN)) {
+        suspend(exchange);
+        return MHD_YES;
+    }
     if (exchange->response) {
         exchange->discarded += *size;
         if (exchange->discarded > max_discarded(exchange))
             return MHD_NO;
-    } else if (exchange->paused) {
-        suspend(exchange);
-        return MHD_YES;
     } else if (exchange_streams_body(exchange)) {
         pass_on(exchange, (struct bytes){data, *size});
     } else if (body->size + *size > exchange_max_body(exchange)) {
@@ -273,8 +304,13 @@ enum MHD_Result exchange_step(struct exchange *exchange, const char *data, size_
         return MHD_NO;
     if (exchange->phase <= PHASE_HEAD)
         return step_head(exchange);
+    exchange_count_as_served(exchange);
     if (data)
         return step_body(exchange, data, size);
+    if (exchange->phase == PHASE_BODY && must_rest(exchange, REQUEST_TURN)) {
+        suspend(exchange);
+        return MHD_YES;
+    }
     if (exchange->phase == PHASE_BODY) {
         exchange->phase = PHASE_WHOLE;
         if (exchange_streams_body(exchange))

@@ -25,6 +25,8 @@ struct http {
     struct event *readable, *timer;
     uint64_t connections;
     struct share strangers;
+    const struct share *served;      /* most recently */
+    double changed_hands;            /* when that was last another */
     LIST_HEAD(, share) connected;    /* those that hold any */
     LIST_HEAD(, exchange) exchanges; /* that have a connection */
     void **states;                   /* one for each dialect */
@@ -58,16 +60,18 @@ struct exchange {
     const struct request_handlers *handlers;
     void *context;
     struct event *hangup;
+    struct event *rest; /* until its turn */
+    bool has_turn;
 
     struct strings headers; /* names and values in turn */
     struct MHD_Response *response;
+    struct buffer reply; /* that it borrows */
     unsigned status;
     uint64_t discarded; /* of a body that came after its refusal */
     struct buffer backlog;
     size_t sent;   /* of the backlog */
     size_t depth;  /* of the body's JSON */
     size_t parsed; /* what that takes as a tree */
-    size_t reply_size;
     size_t kept;   /* by the route */
     size_t weight; /* its part of the share's `buffered` */
     struct MHD_UpgradeResponseHandle *upgrade;
@@ -108,6 +112,9 @@ void exchange_answer_failure(struct exchange *exchange, const struct error *err)
 
 /* share.c: brings the client's count of buffered bytes up to date. False if it is too high. */
 bool exchange_weigh(struct exchange *exchange);
+
+/* Notes who is being served, for the next. */
+void exchange_count_as_served(const struct exchange *exchange);
 
 /* Notes what the whole body will take as a tree. False if it has too many values. */
 bool exchange_weigh_as_json(struct exchange *exchange);

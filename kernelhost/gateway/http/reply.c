@@ -15,10 +15,12 @@ void request_add_header(struct request *request, const char *name, const char *v
 
 static void park(struct exchange *exchange, unsigned status, const char *type, struct buffer *body)
 {
-    size_t size = exchange->reply_size = body->size;
-    exchange_answer(
-        exchange, status, type,
-        MHD_create_response_from_buffer(size, buffer_take(body), MHD_RESPMEM_MUST_FREE));
+    request_discard(&exchange->request, &exchange->reply);
+    exchange->reply = *body;
+    *body = (struct buffer){0};
+    exchange_answer(exchange, status, type,
+                    MHD_create_response_from_buffer(exchange->reply.size, exchange->reply.data,
+                                                    MHD_RESPMEM_PERSISTENT));
 }
 
 static void park_refusal(struct request *request, unsigned status, const char *reason,
@@ -59,14 +61,16 @@ void request_reply_buffer(struct request *request, unsigned status, const char *
     if (!is_too_heavy(request, body->size)) {
         park(exchange, status, type, body);
         exchange_finish(exchange);
-    } else if (same(request->method, "GET")) {
+        return;
+    }
+    request_discard(request, body);
+    if (same(request->method, "GET")) {
         exchange_refuse_weight(exchange);
     } else {
         request_refuse(request, 507, "reply_dropped",
                        "the request was carried out, but its reply was dropped because this tenant "
                        "has too many unread; read those, and do not simply repeat this one");
     }
-    buffer_free(body);
 }
 
 void request_reply(struct request *request, unsigned status, const char *type, struct bytes body)

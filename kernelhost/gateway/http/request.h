@@ -170,6 +170,16 @@ void request_upgrade(struct request *request);
 bool request_charge(struct request *request, size_t size);
 
 /*
+ * Books that many seconds of the client's time, and returns how long to wait before using them.
+ * A turn is several times as long as its work, so one client cannot fill the loop and a processor.
+ * A client that has the server to itself never waits.
+ */
+double request_take_turn(const struct request *request, double length);
+
+/* As buffer_free, but on a thread if that would hold up the loop. */
+void request_discard(struct request *request, struct buffer *buffer);
+
+/*
  * Runs a long job in its turn among the client's. `work` is skipped if the request has been
  * abandoned, and should give up when it sees that; `done` always runs.
  */

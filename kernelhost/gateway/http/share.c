@@ -1,9 +1,13 @@
-/* Charging requests to their client's share: their memory, and their work on threads. */
-#include "base/json_view.h"
+/* Charging requests to their client's share: their memory, their time, and their work on
+ * threads. */
+#include "base/clock.h"
 #include "kernelhost/gateway/http/exchange.h"
 
 #define SHORT_JOBS 4
 #define LONG_JOBS 1
+
+#define SHARED_FOR 1.0 /* after another client was served */
+#define BURST 0.002    /* of turns that may be taken ahead of their time */
 
 #define UPLOAD_WEIGHT MIB
 #define VALUE_WEIGHT 256 /* of a parsed JSON value; an empty object comes close */
@@ -15,15 +19,42 @@ void share_init(struct share *share, struct thread_pool *pool)
     job_queue_init(&share->long_jobs, pool, JOB_LONG, LONG_JOBS);
 }
 
+void request_discard(struct request *request, struct buffer *buffer)
+{
+    if (buffer->size >= MIB && !exchange_of(request)->http->draining)
+        job_queue_add(&request->share->short_jobs, free, NULL, buffer_take(buffer));
+    buffer_free(buffer);
+}
+
 bool exchange_weigh(struct exchange *exchange)
 {
     struct share *share = exchange->request.share;
     share->buffered -= exchange->weight;
-    exchange->weight = exchange->request.body.size + exchange->parsed + exchange->reply_size +
+    exchange->weight = exchange->request.body.size + exchange->parsed + exchange->reply.size +
                        exchange->backlog.size + exchange->kept +
                        (exchange_streams_body(exchange) ? UPLOAD_WEIGHT : 0);
     share->buffered += exchange->weight;
     return share->buffered <= SHARE_MAX_BUFFERED;
+}
+
+void exchange_count_as_served(const struct exchange *exchange)
+{
+    struct http *http = exchange->http;
+    if (!exchange->request.token || http->served == exchange->request.share)
+        return;
+    http->changed_hands = http->served ? clock_now() : 0;
+    http->served = exchange->request.share;
+}
+
+double request_take_turn(const struct request *request, double length)
+{
+    struct share *share = request->share;
+    double now = clock_now();
+    if (!request->token || now - exchange_of(request)->http->changed_hands > SHARED_FOR)
+        return 0;
+    double begins = MAX(share->paced_until, now);
+    share->paced_until = begins + length;
+    return MAX(begins - now - BURST, 0);
 }
 
 /* Counted before any parser is let near it, since a tree can take a hundred times its text. */

@@ -1,6 +1,6 @@
 /*
- * What one client holds of the server: memory, threads and connections. Who counts as one client
- * is for the server's owner to say.
+ * What one client holds of the server: memory, threads, connections and time on the loop. Who
+ * counts as one client is for the server's owner to say.
  */
 #pragma once
 
@@ -17,6 +17,7 @@ struct share {
 
     /* The rest is the HTTP server's own. */
     struct request *handling;
+    double paced_until;                  /* when the turns that it has taken will have passed */
     TAILQ_HEAD(peers, peer) connections; /* least recently used first */
     size_t connection_count;
     LIST_ENTRY(share) connected;

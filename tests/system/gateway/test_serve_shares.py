@@ -1,5 +1,7 @@
 """No tenant can take the memory, threads or connections that another needs."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 from support.processes import gateway_of
@@ -81,4 +83,22 @@ def test_long_jobs_delay_nobody_and_stop_when_their_client_leaves(me):
         assert server.file("GET", "b", "small", **other).body == b"hi"
         assert server.request("GET", "/v1/sessions/b/notebook", **other).status == 200
         assert server.file("PUT", "a", "small", body=b"hi").status == 201
+    server.stop()
+
+
+def test_bodies_that_wait_for_their_turns_arrive_whole(me):
+    server = Server(me)
+    tokens = [server.token, server.new_token("--tenant", "other")["token"]]
+    content = os.urandom(8 << 20)
+
+    def upload(number):
+        token = tokens[number % 2]
+        with raw(server, "PUT /v1/sessions/a/files/left", f"Content-Length: {2**24}") as leaving:
+            leaving.sendall(content)
+        assert server.file("PUT", "a", str(number), body=content, token=token).status == 201
+        return server.file("GET", "a", str(number), token=token).body == content
+
+    with ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(upload, range(8)))
+    assert server.file("GET", "a", "left").status == 404
     server.stop()

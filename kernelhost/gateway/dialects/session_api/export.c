@@ -32,6 +32,7 @@ static void on_written(void *job)
     struct request *request = export->request;
     request_charge(request, 0);
     if (*export->abandoned) {
+        request_discard(request, &export->document);
         request_end(request);
     } else if (export->failed) {
         request_fail(request, &export->err);

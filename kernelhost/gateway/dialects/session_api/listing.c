@@ -1,12 +1,14 @@
 /* Lists of sessions, which can be very long: each is written a few at a time, as it is read. */
 #include "base/json_view.h"
+#include "base/timer.h"
 #include "kernelhost/gateway/access/tenant.h"
 #include "kernelhost/gateway/dialects/session_api/api.h"
 #include "kernelhost/gateway/sessions/status_poll.h"
 
 /* On one turn of the loop. */
-#define MAX_WRITTEN (16 * KIB)
+#define MAX_WRITTEN (8 * KIB)
 #define MAX_EXAMINED 1024
+#define TURN 0.001
 
 struct listing {
     struct request *request;
@@ -86,9 +88,10 @@ static bool add_some(struct listing *listing, struct buffer *out)
     return false;
 }
 
-static void step_soon(void *listing)
+static void step_soon(void *argument)
 {
-    evtimer_add(((struct listing *)listing)->step, &(struct timeval){0});
+    struct listing *listing = argument;
+    timer_start(listing->step, request_take_turn(listing->request, TURN));
 }
 
 static void on_step(UNUSED int fd, UNUSED short what, void *argument)
