@@ -17,7 +17,7 @@ struct memory {
 struct idempotency {
     struct memory *ring;
     size_t count;
-    bool had_cells;
+    bool had_cells; /* since the last restart */
 };
 
 static struct digest digest_of_string(struct bytes value)
@@ -54,10 +54,15 @@ static bool recall(void *context, struct message *message, uint64_t offset)
         log_warning(s->config->id,
                     "the journal is damaged or incomplete from byte %.0f to %.0f; the rest is kept",
                     (double)offset, scan_number(message_field(message, "next"), 0));
-    if (message->channel != CHANNEL_IOPUB && message_is(message, "execute_request")) {
-        s->idempotency->had_cells = true;
+    if (message->channel == CHANNEL_IOPUB)
+        return true;
+    if (message_is(message, "execute_request"))
         remember(s->idempotency, message, offset);
-    }
+    if (message_is(message, "kernel_ended"))
+        s->idempotency->had_cells &= !scan_equals(message_field(message, "reason"), "restart");
+    else /* a restore and an undone cell restart the kernel too, and then bring variables back */
+        s->idempotency->had_cells |=
+            bytes_start_with(message->type, "execute_") || bytes_contain(message->type, "restore");
     return true;
 }
 

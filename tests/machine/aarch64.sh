@@ -1,6 +1,6 @@
 #!/bin/sh
 # PID 1 of a root whose packages are unpacked but not configured. It reports each scene.
-export PATH=/usr/sbin:/usr/bin:/sbin:/bin KERNELHOST=/usr/bin/kernelhost
+export PATH=/usr/sbin:/usr/bin:/sbin:/bin KERNELHOST=/usr/bin/kernelhost KERNELHOST_WAIT=600
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev

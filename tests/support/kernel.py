@@ -10,9 +10,8 @@ import psutil
 import zmq
 from jupyter_client import BlockingKernelClient, write_connection_file
 
-from support.user import PYTHON
+from support.user import PYTHON, WAIT
 
-WAIT = 60
 ENGINES = {"engine": ["--python", PYTHON], "bridge": ["--kernel", "python3"]}
 OUTPUTS = ("stream", "display_data", "update_display_data", "execute_result", "error")
 

@@ -10,9 +10,8 @@ from urllib.parse import quote, urlsplit
 
 import jsonschema
 
-from support.user import CHECKOUT, wait_until
+from support.user import CHECKOUT, WAIT, wait_until
 
-WAIT = 60
 OPENAPI = jsonlib.loads(
     (CHECKOUT / "kernelhost/gateway/dialects/session_api/openapi.json").read_text()
 )

@@ -11,6 +11,7 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("KERNELHOST", CHECKOUT / "build" / "kernelhost")).resolve()
 PYTHON = "/usr/bin/python3"
+WAIT = int(os.environ.get("KERNELHOST_WAIT", 60))  # seconds, for any one answer
 ORDINARY_UID = os.geteuid() or 61234
 
 

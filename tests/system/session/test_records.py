@@ -61,6 +61,14 @@ def test_old_outputs_make_room_and_a_retry_gets_all_of_its_result_or_none(server
     assert not receipt["complete"] and len(receipt["steps"]) >= 12
 
 
+def test_what_a_restart_cleared_is_not_lost_again_by_a_rest(server, name):
+    server.execute(name, "x = 1")
+    for action in "restart", "stop":
+        assert server.request("POST", f"/v1/sessions/{name}/{action}").status < 300
+    result = server.execute(name, "1")
+    assert (result["state"], result["stderr"]) == ("kept", "")
+
+
 def as_of_another_boot(journal):
     """A frame begins with its length, and ends in eight bytes of the SHA-256 of the rest."""
     data, boot = journal.read_bytes(), Path("/proc/sys/kernel/random/boot_id").read_bytes().strip()
