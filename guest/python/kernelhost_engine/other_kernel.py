@@ -15,11 +15,12 @@ import tempfile
 import weakref
 from typing import Any, NoReturn
 
-import zmq
 from IPython.display import clear_output, publish_display_data
 from jupyter_client.connect import write_connection_file
 from jupyter_client.kernelspec import KernelSpecManager, NoSuchKernel
 from jupyter_client.session import Session
+from zmq.constants import DEALER, SUB
+from zmq.sugar.context import Context
 
 from .link import Refused
 
@@ -89,10 +90,10 @@ class OtherKernel:
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
-        context = zmq.Context()
-        weakref.finalize(self, _end, self.process, context).atexit = False
-        self.shell, self.control = context.socket(zmq.DEALER), context.socket(zmq.DEALER)
-        self.iopub = context.socket(zmq.SUB)
+        context = Context()
+        weakref.finalize(self, _end, self.process, context)
+        self.shell, self.control = context.socket(DEALER), context.socket(DEALER)
+        self.iopub = context.socket(SUB)
         self.iopub.rcvhwm = 0
         self.iopub.subscribe(b"")
         for channel in "shell", "control", "iopub":
