@@ -34,12 +34,8 @@ static bool is_output(const struct message *message)
 
 void execution_interrupt(struct execution *execution)
 {
-    if (!execution->message_id || !session_is_running(execution->session))
-        return;
-    AUTO_JSON json_t *cancel = json_pack("{ss}", "msg_id", execution->message_id);
-    AUTO_BUFFER struct buffer content = {0};
-    tree_dump(&content, cancel);
-    calls_tell(execution->session, "cancel", buffer_view(&content));
+    if (execution->message_id && session_is_running(execution->session))
+        calls_cancel(execution->session, bytes_of(execution->message_id));
 }
 
 static void weigh(struct execution *execution)

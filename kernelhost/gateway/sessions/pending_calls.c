@@ -13,7 +13,7 @@ struct call {
     struct message *request;
     session_listener *hear;
     void *context;
-    bool may_repeat;
+    bool may_repeat, cancelled;
     bool may_wait, held; /* while the session goes to rest, or waits for a place or variables */
     TAILQ_ENTRY(call) next;
 };
@@ -30,6 +30,36 @@ static bool must_wait(const struct gateway_session *session)
     return session->rest.going || session->rest.waiting || session->awaits_prepared;
 }
 
+static void tell_cancel(struct gateway_session *session, struct bytes id)
+{
+    AUTO_FREE char *content = xasprintf("{\"msg_id\":\"%.*s\"}", BYTES_ARG(id));
+    calls_tell(session, "cancel", bytes_of(content));
+}
+
+static void send_call(struct gateway_session *session, const struct call *call)
+{
+    link_send(session->link, call->request);
+    if (call->cancelled)
+        tell_cancel(session, call->request->id);
+}
+
+static struct call *find(const struct gateway_session *session, struct bytes id)
+{
+    struct call *call;
+    TAILQ_FOREACH (call, &session->calls.list, next)
+        if (bytes_equal(call->request->id, id))
+            break;
+    return call;
+}
+
+void calls_cancel(struct gateway_session *session, struct bytes id)
+{
+    struct call *call = find(session, id);
+    if (call)
+        call->cancelled = true;
+    tell_cancel(session, id);
+}
+
 static void place(struct gateway_session *session, struct call *call)
 {
     TAILQ_INSERT_TAIL(&session->calls.list, call, next);
@@ -37,7 +67,7 @@ static void place(struct gateway_session *session, struct call *call)
     session->calls.size += call->request->size;
     call->held = must_wait(session) && call->may_wait;
     if (!call->held)
-        link_send(session->link, call->request);
+        send_call(session, call);
 }
 
 void calls_release(struct gateway_session *session)
@@ -47,7 +77,7 @@ void calls_release(struct gateway_session *session)
         return;
     TAILQ_FOREACH (call, &session->calls.list, next) {
         if (call->held)
-            link_send(session->link, call->request);
+            send_call(session, call);
         call->held = false;
     }
 }
@@ -107,10 +137,7 @@ void calls_send_once(struct gateway_session *session, const char *type, struct b
 
 void calls_deliver(struct gateway_session *session, struct message *message)
 {
-    struct call *call;
-    TAILQ_FOREACH (call, &session->calls.list, next)
-        if (bytes_equal(call->request->id, message->parent_id))
-            break;
+    struct call *call = find(session, message->parent_id);
     if (!call)
         return;
     call->may_repeat = false;

@@ -8,6 +8,9 @@
 /* Sends on the link of a running session, and expects nothing back. */
 void calls_tell(struct gateway_session *session, const char *type, struct bytes content);
 
+/* Cancels the cell with that id, wherever it is or will be sent. The session must be running. */
+void calls_cancel(struct gateway_session *session, struct bytes id);
+
 void calls_deliver(struct gateway_session *session, struct message *message);
 
 /* Once the link has closed. With `repeat`, calls that heard nothing go to a new supervisor. */

@@ -37,6 +37,28 @@ def text_of(events):
     return "".join(data["text"] for kind, data in events if kind == "stdout")
 
 
+SLOW_TO_SAVE = """
+import os, time
+class Slow:
+    def __reduce__(self):
+        open("saving", "w").close()
+        while not os.path.exists("go"): time.sleep(0.01)
+        return int, ()
+slow = Slow()
+"""
+
+
+def test_a_cancel_reaches_a_cell_that_waits_for_its_session_to_come_back(server, name):
+    server.execute(name, SLOW_TO_SAVE)
+    stopping = server.send("POST", f"/v1/sessions/{name}/stop")
+    wait_until(lambda: server.file("GET", name, "saving").status == 200)
+    submit(server, name, "time.sleep(5)", id="late")
+    cancel(server, name, "late")
+    release(server, name)
+    assert server.receive(stopping).status < 300
+    assert result_of(follow(server, name, "late"))["status"] == "interrupted"
+
+
 def test_an_execution_is_polled_rejoined_and_cancelled_alone(server, name):
     started = submit(server, name, HELD + "print('over'); runs = 1", id="a")
     assert (started.status, started.json) == (202, {"id": "a"})
