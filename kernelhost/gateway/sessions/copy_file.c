@@ -16,7 +16,8 @@ struct copy {
     bool reading;
 
     /* The worker's while `reading`. */
-    int workspace, fd;
+    struct workspace_place place;
+    int fd;
     char *path;
     ssize_t got;
     struct error err;
@@ -25,7 +26,7 @@ struct copy {
 
 static void copy_free(struct copy *copy)
 {
-    close_fd(&copy->workspace);
+    free(copy->place.tenant_folder);
     close_fd(&copy->fd);
     free(copy->path);
     free(copy);
@@ -34,8 +35,9 @@ static void copy_free(struct copy *copy)
 static void read_piece(void *job)
 {
     struct copy *copy = job;
-    if (copy->fd < 0)
-        copy->fd = workspace_open(copy->workspace, copy->path, O_RDONLY, &copy->err);
+    AUTO_CLOSE int workspace = copy->fd < 0 ? workspace_place_open(&copy->place, &copy->err) : -1;
+    if (workspace >= 0)
+        copy->fd = workspace_open(workspace, copy->path, O_RDONLY, &copy->err);
     if (copy->fd < 0)
         copy->got = files_explain(copy->path, &copy->err);
     else if ((copy->got = read(copy->fd, copy->piece, PIECE)) < 0)
@@ -87,8 +89,8 @@ void copy_file(struct file_place from, struct file_place to, const struct token 
     copy->context = context;
     copy->path = xstrdup(from.path);
     copy->fd = -1;
-    copy->workspace = session_open_workspace(from.session, &copy->err);
-    if (copy->workspace >= 0)
+    copy->place = workspace_place_of(from.session);
+    if (session_check(from.session, &copy->err) == 0)
         copy->upload = upload_start(to.session, token, to.path, 0, &HANDLERS, copy, &copy->err);
     if (!copy->upload)
         on_stored(copy, 0, false, &copy->err);

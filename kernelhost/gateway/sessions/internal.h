@@ -42,17 +42,6 @@ int records_have_room(const struct tenant *tenant, struct error *err);
 /* Takes a reference, ends the session, removes its folder and then calls `done`, unless NULL. */
 void session_erase(struct gateway_session *session, void (*done)(void *context), void *context);
 
-/* How a thread finds a session's workspace, which may be on a filesystem that does not answer. */
-struct workspace_place {
-    int sessions;
-    struct uuid id;
-    char *tenant_folder; /* owned; NULL for one in the session's own folder */
-    size_t trusted;      /* so much of that path is the operator's, and may have links in it */
-};
-
-struct workspace_place workspace_place_of(const struct gateway_session *session);
-int workspace_place_open(struct workspace_place *place, struct error *err);
-
 /* usage.c */
 
 /* Takes in the `usage` of a describe_reply or a notice, and the start and the end of a cell. */

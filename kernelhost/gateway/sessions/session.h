@@ -156,7 +156,17 @@ int session_check(const struct gateway_session *session, struct error *err);
 /* A descriptor for one of the names in kernelhost/session/folder.h, or for "." */
 int session_open_file(const struct gateway_session *session, const char *name, int flags,
                       struct error *err);
-int session_open_workspace(const struct gateway_session *session, struct error *err);
+
+/* How a thread finds a session's workspace, which may be on a filesystem that does not answer. */
+struct workspace_place {
+    int sessions;
+    struct uuid id;
+    char *tenant_folder; /* owned; NULL for one in the session's own folder */
+    size_t trusted;      /* so much of that path is the operator's, and may have links in it */
+};
+
+struct workspace_place workspace_place_of(const struct gateway_session *session);
+int workspace_place_open(struct workspace_place *place, struct error *err);
 
 /* Lets a token hold ZeroMQ sockets, until session_review_grants finds it no longer valid. */
 int session_grant_zeromq(struct gateway_session *session, const struct token *token,

@@ -195,16 +195,6 @@ int workspace_place_open(struct workspace_place *place, struct error *err)
     return fd < 0 ? error_system(err, "cannot open the session's workspace") : fd;
 }
 
-int session_open_workspace(const struct gateway_session *session, struct error *err)
-{
-    if (session_check(session, err) < 0)
-        return -1;
-    struct workspace_place place = workspace_place_of(session);
-    int fd = workspace_place_open(&place, err);
-    free(place.tenant_folder);
-    return fd;
-}
-
 /* The record goes while the jail ends, and then the folder. A crash leaves it marked as waste. */
 struct erasure {
     struct change *change;

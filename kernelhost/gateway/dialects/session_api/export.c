@@ -13,7 +13,10 @@
 static void write_document(void *job)
 {
     struct export *export = job;
-    export->failed = export->write(export, &export->err) < 0;
+    if (export->reads_workspace)
+        export->workspace = workspace_place_open(&export->place, &export->err);
+    export->failed = (export->reads_workspace && export->workspace < 0) ||
+                     export->write(export, &export->err) < 0;
 }
 
 static void export_free(struct export *export)
@@ -21,6 +24,7 @@ static void export_free(struct export *export)
     close_fd(&export->lineage.journal);
     close_fd(&export->lineage.snapshots);
     close_fd(&export->workspace);
+    free(export->place.tenant_folder);
     buffer_free(&export->document);
     session_release(&export->session);
     free(export);
@@ -55,9 +59,6 @@ static int open_sources(struct export *export, struct stat *journal, struct erro
         return export->reads_workspace || err->number != ENOENT ? -1 : 0;
     if (fstat(export->lineage.journal, journal) < 0)
         return error_system(err, "cannot read the journal");
-    if (export->reads_workspace &&
-        (export->workspace = session_open_workspace(export->session, err)) < 0)
-        return -1;
     return 0;
 }
 
@@ -66,6 +67,7 @@ void export_start(struct export *export, struct request *request, struct gateway
     export->request = request;
     export->session = session_retain(session);
     export->abandoned = request_abandoned(request);
+    export->place = workspace_place_of(session);
     export->workspace = export->lineage.journal = -1;
     struct stat journal = {0};
     if (open_sources(export, &journal, &export->err) < 0) {

@@ -18,6 +18,7 @@ struct export
 
     /* Set by export_start. */
     struct lineage lineage;
+    struct workspace_place place;
     int workspace;
     const atomic_bool *abandoned;
     struct request *request;
