@@ -25,6 +25,7 @@ from zmq.sugar.context import Context
 from .link import Refused
 
 POLL_MS = 100
+MAX_LAST_WORDS = 500
 
 # How a language is told that a variable of the environment has changed, and that it is gone.
 JAVASCRIPT = "process.env[{0}] = {1};", "delete process.env[{0}];"
@@ -69,6 +70,7 @@ class OtherKernel:
                 f'There is no kernel "{name}" beside this Python, only {there}.'
             ) from None
         self.session = Session()
+        self.log = tempfile.TemporaryFile()
         self.environment: dict[str, str] = {}  # as the kernel was last told it
         with tempfile.NamedTemporaryFile(suffix=".json") as file:
             _, ports = write_connection_file(file.name, ip="127.0.0.1", key=self.session.key)
@@ -87,7 +89,7 @@ class OtherKernel:
             env=env,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
+            stderr=self.log,
             start_new_session=True,
         )
         context = Context()
@@ -108,8 +110,11 @@ class OtherKernel:
     def _receive(self, socket: Any) -> dict[str, Any]:
         while not socket.poll(POLL_MS):
             if (status := self.process.poll()) is not None:
-                name = self.spec.display_name
-                raise Refused(f"{name} ended with status {status}, and its variables are gone.")
+                self.log.seek(max(self.log.seek(0, os.SEEK_END) - MAX_LAST_WORDS, 0))
+                raise Refused(
+                    f"{self.spec.display_name} ended with status {status}, and its variables are "
+                    f"gone.\n{self.log.read().decode(errors='replace')}".rstrip()
+                )
         return self.session.recv(socket)[1]
 
     def _tell_environment(self) -> None:
