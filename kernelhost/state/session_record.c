@@ -201,7 +201,9 @@ struct record record_read(int sessions, const char *id)
 
 static bool find_cell(void *found, struct message *message, UNUSED uint64_t offset)
 {
-    return !(*(bool *)found = !bytes_start_with(message->type, "kernel_"));
+    bool is_routine =
+        bytes_start_with(message->type, "kernel_") || message_is(message, JOURNAL_WRITER);
+    return !(*(bool *)found = !is_routine);
 }
 
 static bool find_file(void *found, UNUSED const char *path, const struct stat *status)
