@@ -103,7 +103,9 @@ class Walk:
     def delete(self, sandbox):
         route = self.random.choice(["/sandboxes/", "/v1/sessions/", "/api/kernels/"])
         self.wire.expect([204], "DELETE", route + sandbox["sandboxID"])
-        self.wire.expect([404], "GET", f"/v1/sessions/{sandbox['sandboxID']}")
+        # A write whose client left may come after, and start a new session by that name.
+        after = self.wire.expect([404, 200], "GET", f"/v1/sessions/{sandbox['sandboxID']}")
+        assert after.json.get("kernel_id") != sandbox["sandboxID"]
 
     def door(self, act):
         kind = self.random.choice([each for each in DOORS if act in vars(each)])
