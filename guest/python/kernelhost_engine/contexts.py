@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -27,8 +26,9 @@ class Contexts:
         self.known: dict[str, Context] = {}
 
     def drop(self, name: object) -> None:
-        self.known.pop(str(name), None)
-        gc.collect()  # its memory and its other kernels go now
+        context = self.known.pop(str(name), None)
+        if context and (other_kernel := sys.modules.get(f"{__package__}.other_kernel")):
+            other_kernel.end_those_in(context.variables)
 
     def replace(self, directories: dict[str, str]) -> dict[Any, dict[str, Any]]:
         """Leaves just these, with no variables of the user's, and returns their namespaces."""

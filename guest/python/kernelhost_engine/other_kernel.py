@@ -93,7 +93,7 @@ class OtherKernel:
             start_new_session=True,
         )
         context = Context()
-        weakref.finalize(self, _end, self.process, context)
+        self.end = weakref.finalize(self, _end, self.process, context)
         self.shell, self.control = context.socket(DEALER), context.socket(DEALER)
         self.iopub = context.socket(SUB)
         self.iopub.rcvhwm = 0
@@ -188,3 +188,10 @@ def run_in(namespace: dict[str, Any], name: str, code: str) -> Result | None:
     except Refused:
         del namespace[variable]
         raise
+
+
+def end_those_in(namespace: dict[str, Any]) -> None:
+    """At once, since a traceback may still refer to one."""
+    for value in list(namespace.values()):
+        if type(value) is OtherKernel:
+            value.end()

@@ -88,7 +88,7 @@ test("R runs beside Python, with a state for each context", async () => {
   assert.match((await inR("n", { context })).error.value, /'n' not found/);
   await sandbox.removeCodeContext(context);
   assert.equal(await value("len(__import__('psutil').Process().children())"), "1");
-  await sandbox.runCode("del _ir_kernel");
+  await sandbox.runCode("_ir_kernel.end(); del _ir_kernel");
 });
 
 test("a file's metadata follows a rename and goes with an overwrite", async () => {
@@ -98,7 +98,7 @@ test("a file's metadata follows a rename and goes with an overwrite", async () =
   assert.deepEqual((await files.list("noted"))[0].metadata, metadata);
   await files.write("noted/b", "2");
   assert.equal((await files.getInfo("noted/b")).metadata, undefined);
-  await assert.rejects(files.write("/tmp/a", "1", { metadata }), /only a file beneath/);
+  await assert.rejects(files.write("/tmp/a", "1", { metadata }), /Only a file beneath/);
   await files.remove("noted");
 });
 
