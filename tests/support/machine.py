@@ -76,8 +76,9 @@ class Node:
         forwards = "".join(f",hostfwd=tcp:127.0.0.1:{n}-:{n}" for n in [SHELL_PORT, *ports])
         devices = f"-m 4G -smp 2 -nic user,model=virtio-net-pci{forwards}"
         argv = prepare(user.folder, "8G", devices, "init=/opt/node/init")
-        user.spawn(argv, cwd=user.folder, stdin=subprocess.DEVNULL)
-        eventually(lambda: self.attempt("true", 10)[0] == 0)
+        machine = user.spawn(argv, cwd=user.folder, stdin=subprocess.DEVNULL)
+        eventually(lambda: machine.poll() is not None or self.attempt("true", 10)[0] == 0)
+        assert machine.poll() is None, "the machine stopped as it booted"
 
     def attempt(self, command, seconds=900):
         """The exit status and the output of a shell command."""
