@@ -65,7 +65,7 @@ def test_processes_cpus_and_disk_are_limited_and_the_session_goes_on(user):
 
     many = "import time\nfor n in range(6): open(f'part{n}', 'wb').write(bytes(1 << 20))\n"
     assert kernel.run(many + "time.sleep(30)").error["ename"] == "DiskLimitExceeded"
-    assert kernel.run("for n in range(3): os.remove(f'part{n}')").status == "ok"
+    assert kernel.run("for n in range(3): os.remove(f'part{n}')").error is None
 
 
 def test_a_library_sees_the_quota_as_the_size_of_the_machine(user):
