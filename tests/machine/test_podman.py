@@ -19,6 +19,7 @@ AS_ANALYST = (
 @pytest.fixture(scope="module")
 def node(module_user):
     node = Node(module_user, [BUILD / "images/kernelhost.tar"], [PORT])
+    node.run("chmod 666 /dev/net/tun")  # as udev would
     node.run("useradd --create-home --uid 1000 analyst && systemctl start user@1000")
     node.run("""printf '[storage]\\ndriver = "overlay"\\n' >/etc/containers/storage.conf""")
     node.run(f"{AS_ANALYST} podman load --quiet --input /opt/kernelhost.tar")
