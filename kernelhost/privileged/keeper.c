@@ -19,10 +19,6 @@
 #define REAP_TIMEOUT_MS 500
 #define MAX_POLICY_COMMANDS 32
 
-/* Silence is counted in waits and not by the clock, so a paused machine condemns nobody. */
-#define SILENCE_MS ((int)(KEEPER_PULSE * 1000) + 1000)
-#define MAX_SILENCES 5
-
 struct keeper {
     struct session_config config;
     struct session_jail held;
@@ -141,11 +137,13 @@ static void signal_supervisor(const struct keeper *keeper, int signal)
     syscall(SYS_pidfd_send_signal, keeper->supervisor, signal, NULL, 0);
 }
 
-static void serve(struct keeper *keeper)
+/* False if it gave up on a silent supervisor. */
+static bool serve(struct keeper *keeper)
 {
     struct pollfd watched[] = {{keeper->requests, POLLIN, 0}, {keeper->counts, POLLIN, 0}};
+    int silences = 0;
     answer(keeper, KEEPER_START);
-    for (int silences = 0;;) {
+    for (;;) {
         int ready = TEMP_FAILURE_RETRY(poll(watched, COUNT_OF(watched), SILENCE_MS));
         silences = ready ? 0 : silences + 1;
         if (ready < 0 || (watched[0].revents && !take_request(keeper)) ||
@@ -164,6 +162,7 @@ static void serve(struct keeper *keeper)
     signal_supervisor(keeper, SIGKILL); /* one that is exiting keeps its status */
     session_jail_destroy(&keeper->held);
     reap_policy_commands(keeper, 0);
+    return silences < MAX_SILENCES;
 }
 
 /* Those of the configuration's descriptors that are the supervisor's alone. */
@@ -209,8 +208,7 @@ void keeper_run(struct session_config config, struct keeper_means means)
     supervisor_account_view(means.sandbox, &keeper.config.workspace, means.map);
     supervisor_account_view(means.sandbox, &keeper.config.snapshots, means.map);
     hand_over(&keeper, means.spawner);
-    serve(&keeper);
-    _exit(0);
+    _exit(serve(&keeper) || keeper.has_heard ? 0 : KEEPER_NO_SUPERVISOR);
 }
 
 /* Without one the session still runs, and the magics say that they have nowhere to save. */

@@ -8,7 +8,14 @@
 #pragma once
 
 #include "kernelhost/session/config.h"
+#include "kernelhost/session/keeper_protocol.h"
 #include "sandbox/supervisor_account.h"
+
+/* Silence is counted in waits and not by the clock, so a paused machine condemns nobody. */
+#define SILENCE_MS ((int)(KEEPER_PULSE * 1000) + 1000)
+#define MAX_SILENCES 5
+
+#define KEEPER_NO_SUPERVISOR 75 /* an exit status: it waited in vain for the spawner */
 
 /* What a launcher shares among its keepers. */
 struct keeper_means {

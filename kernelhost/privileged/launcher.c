@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -31,6 +32,10 @@ struct answer {
 
 static int set_up(struct order_means *means, const char *root, struct error *err)
 {
+    means->patience = mmap(NULL, sizeof *means->patience, PROT_READ | PROT_WRITE,
+                           MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (means->patience == MAP_FAILED)
+        return error_system(err, "cannot start the launcher");
     int lease; /* held for as long as any process that is forked from here */
     if (supervisor_account_lease(&means->supervisors, &lease, err) < 0 ||
         !(means->sandbox = sandbox_open(means->profiles[0]->profile->cgroup, err)))
@@ -44,20 +49,40 @@ static int set_up(struct order_means *means, const char *root, struct error *err
     return 0;
 }
 
+/* Whether it ended as it should. One that is stuck may not even die, so it is not waited for. */
+static bool watch(pid_t launcher, atomic_int *patience)
+{
+    sigset_t children;
+    sigemptyset(&children);
+    sigaddset(&children, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &children, NULL);
+    int status = -1;
+    for (*patience = MAX_SILENCES; !keeper_wait(launcher, "launcher", WNOHANG, &status);) {
+        struct timespec silence = {SILENCE_MS / 1000};
+        if (sigtimedwait(&children, NULL, &silence) < 0 && errno == EAGAIN && --*patience == 0) {
+            log_error(NULL, "the launcher is stuck, and is replaced");
+            kill(launcher, SIGKILL);
+            return false;
+        }
+    }
+    if (status != 0)
+        log_error(NULL, "the launcher died, and is replaced");
+    return status == 0;
+}
+
 /* Unread orders wait in the socket for the next launcher. */
 static void keep_a_launcher(const struct order_means *means)
 {
-    for (int status = -1; status != 0;) {
+    for (;; usleep(REPLACEMENT_PAUSE_US)) {
+        while (waitpid(-1, NULL, WNOHANG) > 0)
+            continue;
         pid_t launcher = fork();
         if (launcher == 0) {
             keeper_detach("kh-launcher");
             _exit(orders_serve(means) < 0);
         }
-        if (launcher > 0 && keeper_wait(launcher, "launcher", 0, &status) && status != 0)
-            log_error(NULL, "the launcher %s, and is replaced",
-                      WTERMSIG(status) == SIGALRM ? "was stuck" : "died");
-        if (status != 0)
-            usleep(REPLACEMENT_PAUSE_US);
+        if (launcher > 0 && watch(launcher, means->patience))
+            return;
     }
 }
 

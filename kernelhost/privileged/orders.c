@@ -12,7 +12,6 @@
 #include "kernelhost/privileged/start_spawner.h"
 #include "kernelhost/privileged/template.h"
 
-#define ORDER_TIMEOUT 30
 #define PREPARING_ROOM 4 /* reading data takes several times the memory that holding it does */
 
 struct launcher_state {
@@ -111,12 +110,10 @@ static bool take_order(struct launcher_state *state)
     ssize_t size = packet_receive(state->means->socket, &order, sizeof order, &fds);
     if (size == 0 || (size < 0 && errno != EMSGSIZE))
         return false;
-    alarm(ORDER_TIMEOUT);
     if (size == sizeof order && is_valid(state, &order, &fds))
         fill(state, &order, &fds);
     else
         log_error(NULL, "dropped an order that was not valid, or came at the limit of open files");
-    alarm(0);
     return true;
 }
 
@@ -129,6 +126,8 @@ static void reap_keepers(struct launcher_state *state, bool finally)
             *keeper = state->keepers[--state->keeper_count];
         if (WIFSIGNALED(status))
             sandbox_sweep(state->means->sandbox);
+        else if (WEXITSTATUS(status) == KEEPER_NO_SUPERVISOR && state->spawner > 0)
+            kill(state->spawner, SIGKILL);
     }
 }
 
@@ -151,7 +150,6 @@ static int set_up(struct launcher_state *state)
     sigemptyset(&children);
     sigaddset(&children, SIGCHLD);
     sigprocmask(SIG_BLOCK, &children, NULL);
-    signal(SIGALRM, SIG_DFL);
     int pair[2];
     if ((state->signals = signalfd(-1, &children, SFD_CLOEXEC)) < 0 || packet_pair(pair) < 0)
         return -1;
@@ -171,13 +169,15 @@ int orders_serve(const struct order_means *means)
     if (set_up(&state) < 0)
         return -1;
     struct pollfd watched[] = {{means->socket, POLLIN, 0}, {state.signals, POLLIN, 0}};
-    while (TEMP_FAILURE_RETRY(poll(watched, COUNT_OF(watched), -1)) > 0) {
+    while (TEMP_FAILURE_RETRY(poll(watched, COUNT_OF(watched), SILENCE_MS)) >= 0) {
+        *means->patience = MAX_SILENCES;
         struct signalfd_siginfo ended;
         if (watched[1].revents && read(state.signals, &ended, sizeof ended) > 0)
             check_children(&state);
         if (watched[0].revents && !take_order(&state))
             break;
     }
+    *means->patience = INT_MAX; /* the keepers have deadlines of their own */
     close(state.to_spawner);
     reap_keepers(&state, true);
     if (state.spawner > 0)

@@ -1,6 +1,8 @@
 /* What can be ordered of a launcher, and the launcher's own loop. See launcher.h. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "base/random.h"
 #include "kernelhost/profile/plan/resolved_profile.h"
 #include "kernelhost/session/limits.h"
@@ -45,8 +47,10 @@ struct order_means {
     int socket;
     struct account account, supervisors;
     struct sandbox *sandbox;
-    const char *root; /* a real path */
+    const char *root;     /* a real path */
+    atomic_int *patience; /* shared with the warden, which counts it down once a silence */
 };
 
-/* Fills orders until the socket is closed. SIGALRM ends a process that is stuck over one. */
+/* Fills orders until the socket is closed. It renews the patience for as long as it is not stuck.
+ */
 int orders_serve(const struct order_means *means);

@@ -5,9 +5,9 @@ import ctypes
 import os
 
 import pytest
-from support.processes import Family, cgroups_of
+from support.processes import Family, cgroups_of, children, is_running, launcher_of
 from support.server import Server
-from support.user import wait_until
+from support.user import WAIT, wait_until
 
 SEIZE, INTERRUPT, DETACH = 0x4206, 0x4207, 17
 ALL_CHILDREN = 0x40000000
@@ -46,3 +46,25 @@ def test_a_stuck_supervisor_or_keeper_ends_its_session_and_the_cell_is_answered(
         family.wait_until_gone()
         wait_until(lambda family=family: not cgroups_of(family.keeper))
         assert server.value(name, "6 * 7") == "42"
+
+
+def test_a_stuck_launcher_is_replaced_and_the_next_fills_its_orders(me):
+    server = Server(me)
+    server.value("old", "x = 1; x")
+    with stuck(launcher_of(server)):
+        assert server.value("new", "6 * 7") == "42"
+    assert "the launcher is stuck, and is replaced" in server.log
+    assert server.value("old", "x") == "1"
+
+
+def test_a_stuck_spawner_is_replaced_and_the_cell_is_answered(me):
+    server = Server(me)
+    server.value("old", "x = 1; x")
+    (spawner,) = children(launcher_of(server), "kh-spawner")
+    with stuck(spawner):
+        waiting = server.send("POST", "/v1/sessions/new/execute", json={"code": "1"})
+        wait_until(lambda: not is_running(spawner), WAIT)
+    result = server.receive(waiting).json
+    assert (result["status"], result["state"]) == ("died", "lost")
+    assert server.value("new", "6 * 7") == "42"
+    assert server.value("old", "x") == "1"
