@@ -180,6 +180,13 @@ static enum MHD_Result send_response(struct exchange *exchange)
     return MHD_queue_response(exchange->connection, exchange->status, exchange->response);
 }
 
+struct request *share_act_for(struct share *share, struct request *request)
+{
+    struct request *before = share->handling;
+    share->handling = request;
+    return before;
+}
+
 struct request *share_hold_reply(struct share *share)
 {
     if (share->handling)
@@ -216,9 +223,9 @@ static void hand_to_route(struct exchange *exchange)
         exchange_refuse_weight(exchange);
     } else {
         exchange->held = true;
-        request->share->handling = request;
+        share_act_for(request->share, request);
         exchange->route->handle(request);
-        request->share->handling = NULL;
+        share_act_for(request->share, NULL);
     }
 }
 
@@ -246,8 +253,10 @@ static enum MHD_Result step_head(struct exchange *exchange)
 
 static void pass_on(struct exchange *exchange, struct bytes piece)
 {
+    share_act_for(exchange->request.share, &exchange->request);
     if (exchange->handlers && exchange->handlers->body)
         exchange->handlers->body(exchange->context, piece);
+    share_act_for(exchange->request.share, NULL);
 }
 
 static void on_rested(UNUSED int fd, UNUSED short what, void *owner)

@@ -32,3 +32,6 @@ void share_init(struct share *share, struct thread_pool *pool);
  */
 struct request *share_hold_reply(struct share *share);
 void share_release_reply(struct request *held, const struct error *err);
+
+/* For a later step of a held request: its handler counts as running. Returns whose did before. */
+struct request *share_act_for(struct share *share, struct request *request);

@@ -15,6 +15,7 @@ struct branching {
     struct token *token;
     char *name;
     json_t *env;
+    struct request *held;
     branch_answer *answer;
     void *context;
 
@@ -29,6 +30,7 @@ struct branching {
 
 static void branching_free(struct branching *branching)
 {
+    share_release_reply(branching->held, NULL);
     session_release(&branching->source);
     token_release(&branching->token);
     json_decref(branching->env);
@@ -82,6 +84,7 @@ static void conclude(void *argument)
     struct branching *b = argument;
     struct gateway_session *session = b->session;
     struct create_options options = {.name = b->name, .env = b->env};
+    struct request *before = share_act_for(&b->source->tenant->share, b->held);
     if (b->failed)
         session_erase(session, NULL, NULL);
     else
@@ -90,6 +93,7 @@ static void conclude(void *argument)
         audit_write(session->gateway->audit, "session_branched", b->token, &session->record,
                     json_pack("{sO}", "from", b->ancestor));
     b->answer(b->context, b->failed ? NULL : session, b->failed ? &b->err : NULL);
+    share_act_for(&b->source->tenant->share, before);
     branching_free(b);
 }
 
@@ -169,6 +173,7 @@ int session_branch(struct gateway_session *source, const struct token *token,
         .token = token_retain((struct token *)token),
         .name = order->options.name ? xstrdup(order->options.name) : NULL,
         .env = json_deep_copy(order->options.env ? order->options.env : source->record.env),
+        .held = share_hold_reply(&source->tenant->share),
         .answer = answer,
         .context = context,
         .sessions = source->gateway->state->sessions,

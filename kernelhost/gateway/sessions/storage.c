@@ -206,13 +206,15 @@ struct erasure {
 /* The workspace goes first, so that the mark is still there if a crash cuts that short. */
 static void remove_folder(void *job)
 {
-    const struct change *change = ((const struct erasure *)job)->change;
+    struct change *change = ((struct erasure *)job)->change;
     const char *id = change->text.id.text;
     AUTO_FREE char *workspace = xasprintf("%s/" SESSION_WORKSPACE, id);
     struct error err;
     if ((workspace_remove(change->sessions, workspace, &err) < 0 && err.number != ENOENT) ||
         (workspace_remove(change->sessions, id, &err) < 0 && err.number != ENOENT))
         log_error(id, "%s; the next start will try again", err.text);
+    else if (change->result < 0) /* a full disk may have refused the mark, which is now needless */
+        change->result = fsync(change->sessions);
 }
 
 static void on_removed(void *job)

@@ -19,6 +19,7 @@ struct mcp_call {
     const struct tool *tool;
     json_t *arguments;
     struct gateway_session *session; /* retained */
+    struct request *held;            /* while it waits for room */
     json_t *structured;              /* the result for a program to read, or NULL */
     struct execution *execution;
     struct command *command;

@@ -1,5 +1,6 @@
 /* What each tool does. Whatever goes wrong is a result, so that the model can read it and adapt. */
 #include "base/json_view.h"
+#include "kernelhost/gateway/access/tenant.h"
 #include "kernelhost/gateway/dialects/mcp/call.h"
 #include "kernelhost/gateway/sessions/command.h"
 #include "kernelhost/gateway/sessions/execute.h"
@@ -147,15 +148,29 @@ static int choose_session(struct mcp_call *call, struct error *err)
     return session ? 0 : -1;
 }
 
-/* If the other session would not rest, this one may still find a place. */
-static void start(void *context, UNUSED json_t *rested, UNUSED const struct error *refusal)
+static void start(struct mcp_call *call)
 {
-    struct mcp_call *call = context;
     struct error err;
     error_set(&err, "the call was cancelled");
     if (call->cancelled || !call->caller.answer || choose_session(call, &err) < 0 ||
         call->tool->start(call, &err) < 0)
         finish(call, &err, NO_BYTES);
+}
+
+static struct share *share_of(const struct mcp_call *call)
+{
+    return &tenants_get(call->gateway->tenants, call->caller.token->tenant)->share;
+}
+
+/* If the other session would not rest, this one may still find a place. */
+static void on_rested(void *context, UNUSED json_t *rested, UNUSED const struct error *refusal)
+{
+    struct mcp_call *call = context;
+    struct share *share = share_of(call);
+    struct request *held = call->held, *before = share_act_for(share, held);
+    start(call);
+    share_act_for(share, before);
+    share_release_reply(held, NULL);
 }
 
 static void make_room_and_start(struct mcp_call *call)
@@ -168,8 +183,9 @@ static void make_room_and_start(struct mcp_call *call)
     struct error err;
     if (surplus)
         one_offs_remove(call->one_offs, surplus);
-    if (!surplus || session_rest(surplus, REST_ANYWAY, start, call, &err) < 0)
-        start(call, NULL, NULL);
+    call->held = share_hold_reply(share_of(call));
+    if (!surplus || session_rest(surplus, REST_ANYWAY, on_rested, call, &err) < 0)
+        on_rested(call, NULL, NULL);
 }
 
 static const json_t *declaration_of(const struct mcp_call *call, const struct tool *tool)
