@@ -187,7 +187,10 @@ json_t *image_load(const struct store *store, const char *name, int engine, json
         (!store->personal && keep_mapped(store, &snapshot, err) < 0))
         return NULL;
     point_at(order, name, "image", &snapshot);
-    return order_load(engine, order, err);
+    json_t *report = order_load(engine, order, err);
+    json_object_set(report, SNAPSHOT_UNTOLD,
+                    json_object_get(snapshot.manifest, SNAPSHOT_UNTOLD) ?: json_null());
+    return report;
 }
 
 json_t *image_load_prepared(const char *name, int engine, json_t *order, struct error *err)
@@ -207,6 +210,8 @@ int image_borrow(struct draft *draft, const struct snapshot *snapshot, struct er
     if (!image)
         return 0;
     json_object_update_new(draft->manifest, json_pack("{ss sO?}", "image", image, "packs", packs));
+    json_object_set(draft->manifest, SNAPSHOT_UNTOLD,
+                    json_object_get(snapshot->manifest, SNAPSHOT_UNTOLD));
     AUTO_FREE char *index = xasprintf("%s" INDEX_SUFFIX, image);
     return draft_borrow(draft, snapshot->folder, index, err) < 0
                ? -1

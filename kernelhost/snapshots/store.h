@@ -31,6 +31,9 @@
 #define STORE_MAPPED ".mapped"       /* links to the packs that the present jail has loaded */
 #define STORE_RESTORING ".restoring" /* names a snapshot whose files are yet to be put back */
 
+/* In a manifest: the notice of a loss, if no cell had yet shown it. Whoever loads it is told. */
+#define SNAPSHOT_UNTOLD "untold"
+
 #define PROBLEM_FILE "file" /* as the type in `not_saved` */
 
 #define SNAPSHOT_NAME_RULE                                                                         \

@@ -151,8 +151,8 @@ void hibernation_disturb(struct supervisor *s, bool changes)
         return;
     snapshot_jobs_cancel(s, false);
     json_decref(TAKE(all->arrival));
-    if (all->current && own_image_rename(s, SNAPSHOT_CURRENT, SNAPSHOT_STALE) < 0)
-        own_image_disown(s, SNAPSHOT_CURRENT);
+    if (all->current)
+        own_image_rename(s, SNAPSHOT_CURRENT, SNAPSHOT_STALE);
     all->current = false;
     all->changed = true;
     free_pointer(&all->same_as);

@@ -199,6 +199,12 @@ static enum outcome disconnect_zeromq(struct call *call)
     return DONE;
 }
 
+static enum outcome settle(struct call *call)
+{
+    requests_submit(call->client, NO_BYTES, call->message);
+    return ANSWERED;
+}
+
 static enum outcome pass_to_guest(struct call *call)
 {
     const struct resolved_profile *resolved = call->s->config->setup.resolved;
@@ -226,6 +232,7 @@ static const struct {
     {"stop", stop},
     {"hibernate", hibernate},
     {"freeze", freeze},
+    {"settle", settle},
     {"approve", approve},
     {"connect", connect_zeromq},
     {"disconnect", disconnect_zeromq},

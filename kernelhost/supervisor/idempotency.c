@@ -17,7 +17,7 @@ struct memory {
 struct idempotency {
     struct memory *ring;
     size_t count;
-    bool had_cells; /* since the last restart */
+    bool had_cells; /* since the user last asked for a restart */
 };
 
 static struct digest digest_of_string(struct bytes value)
@@ -58,11 +58,11 @@ static bool recall(void *context, struct message *message, uint64_t offset)
         return true;
     if (message_is(message, "execute_request"))
         remember(s->idempotency, message, offset);
-    if (message_is(message, "kernel_ended"))
-        s->idempotency->had_cells &= !scan_equals(message_field(message, "reason"), "restart");
-    else /* a restore and an undone cell restart the kernel too, and then bring variables back */
-        s->idempotency->had_cells |=
-            bytes_start_with(message->type, "execute_") || bytes_contain(message->type, "restore");
+    if (bytes_start_with(message->type, "execute_") || bytes_contain(message->type, "restore"))
+        s->idempotency->had_cells = true;
+    else if (message_is(message, "kernel_ended") &&
+             scan_equals(message_field(message, "reason"), "restart"))
+        s->idempotency->had_cells = scan_bool(message_field(message, "to_load"), false);
     return true;
 }
 

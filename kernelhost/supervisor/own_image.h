@@ -7,11 +7,8 @@
 
 bool own_image_exists(const struct supervisor *s, const char *name);
 
-/* It is on disk on return. A failure is logged. */
-int own_image_rename(const struct supervisor *s, const char *from, const char *to);
-
-/* Needs no room on the disk, as a rename or a deletion may: the image can never load again. */
-void own_image_disown(const struct supervisor *s, const char *name);
+/* It is on disk on return. A failure is logged, and leaves no image that passes for current. */
+int own_image_rename(struct supervisor *s, const char *from, const char *to);
 
 /* `names` has spaces between them. */
 void own_image_delete(struct supervisor *s, const char *names);

@@ -242,6 +242,8 @@ static struct job *job_new(struct supervisor *s, const struct snapshot_job *want
         .notes =
             json_pack("{sI}", "journal", (json_int_t)(s->journal ? journal_end(s->journal) : 0)),
     };
+    if (all->awake && s->pending_notice && s->pending_loss)
+        json_object_set_new(job->notes, SNAPSHOT_UNTOLD, tree_text(bytes_of(s->pending_notice)));
     job->public.name = job->name;
     job->public.files &= job->workspace >= 0;
     if (wanted->task == TASK_LOAD || wanted->task == TASK_PREPARED ||

@@ -111,7 +111,8 @@ static enum admission fail_restore(struct request *request, const char *name, co
     AUTO_FREE char *missing = problems_text(problems);
     struct error err;
     error_set(&err, "cannot restore snapshot \"%s\": %s. %s%s", name, why,
-              !problems  ? "The session could not go back to where it was: its variables are lost"
+              !problems  ? "The session could not go back to where it was: its variables are lost, "
+                           "and its files may be a mixture"
               : *missing ? "Files and variables are as they were, but for "
                          : "Files and variables are as they were",
               missing);
@@ -164,7 +165,8 @@ static enum admission finish_undo(struct request *request)
     AUTO_FREE char *missing = problems_text(arrival_problems(s));
     AUTO_FREE char *notice =
         !arrival_problems(s)
-            ? xasprintf("The cell could not be undone (%s), and the variables are lost.",
+            ? xasprintf("The cell could not be undone (%s). The variables are lost, and the files "
+                        "may be a mixture.",
                         arrival_error(s))
         : *missing
             ? xasprintf("The cell was undone, files included, but not all came back: %s.", missing)
@@ -221,6 +223,8 @@ enum admission snapshots_admit(struct request *request)
         return finish(request, refusal(&(struct error){ERROR_USAGE, 0, NO_STORE}));
     if (requests_is_for_snapshots(request))
         return message_is(message, "restore_request") ? restore(request) : take_snapshot(request);
+    if (message->channel == CHANNEL_HOST && message_is(message, "settle"))
+        return waking_wake(s, true) ? finish(request, json_object()) : ADMIT_LATER;
     if (request->snapshot_step == STEP_RETURNING)
         return finish_undo(request);
     if (requests_is_cell(request) && request->snapshot_step != STEP_SAVED &&

@@ -76,7 +76,7 @@ static void announce_end(struct supervisor *s)
     AUTO_BUFFER struct buffer content = {0};
     buffer_printf(&content, "{\"reason\":\"%s\",\"usage\":", cause_name(cause));
     describe_usage(s, &content);
-    buffer_add_char(&content, '}');
+    buffer_add_text(&content, s->snapshots->replacing ? ",\"to_load\":true}" : "}");
     hibernation_jail_ended(s);
     tell_user(s);
     publish_event(s, "kernel_ended", content.data);

@@ -52,10 +52,16 @@ static void on_put_back(struct supervisor *s, const struct snapshot_job *job)
         arrive(s, json_pack("{sO?}", "problems", json_object_get(job->result, "not_saved")));
         return;
     }
-    arrive(s, json_pack("{so}", "error", tree_text(bytes_of(job->err.text))));
+    /* The state before may by now be the only copy of some files, so its user gets it. */
+    AUTO_FREE char *kept = xasprintf("unrestored-%.8s", uuid_new().text);
+    bool is_kept = same(job->name, SNAPSHOT_BEFORE) && own_image_rename(s, job->name, kept) == 0;
+    AUTO_FREE char *why =
+        xasprintf("%s%s%s", job->err.text, is_kept ? "; all that was here is in the snapshot " : "",
+                  is_kept ? kept : "");
+    arrive(s, json_pack("{so}", "error", tree_text(bytes_of(why))));
     tell_next_cell(s, xasprintf("A restore failed halfway, so the variables are lost and the files "
                                 "may be a mixture: %s.",
-                                job->err.text));
+                                why));
 }
 
 /* The image may load after an upgrade, or with more memory, so it stays where its user sees it. */
@@ -64,10 +70,8 @@ static void on_load_failed(struct supervisor *s, const struct snapshot_job *job)
     AUTO_FREE char *kept = xasprintf("unloaded-%.8s", uuid_new().text);
     log_warning(s->config->id, "cannot load the variables: %s", job->err.text);
     bool is_kept = !s->snapshots->arrival && own_image_rename(s, job->name, kept) == 0;
-    if (!is_kept) {
-        own_image_disown(s, job->name);
+    if (!is_kept)
         own_image_forget(s);
-    }
     arrive(s, json_pack("{so}", "error", tree_text(bytes_of(job->err.text))));
     if (s->life.phase == PHASE_RUNNING)
         replace_jail(s);
@@ -109,9 +113,10 @@ static void on_loaded(struct supervisor *s, const struct snapshot_job *job)
     replace_text(&all->same_as, is_stale ? NULL : SNAPSHOT_CURRENT);
 
     AUTO_FREE char *missing = problems_text(problems);
+    const char *untold = tree_string(job->result, SNAPSHOT_UNTOLD, NULL);
+    tell_next_cell(s, untold ? xstrdup(untold) : NULL);
     if (all->arrival) {
         add_new_problems(json_object_get(all->arrival, "problems"), problems);
-        tell_next_cell(s, NULL);
         return;
     }
     AUTO_JSON json_t *event = json_pack("{sb sO}", "stale", is_stale, "not_restored", problems);
@@ -122,11 +127,10 @@ static void on_loaded(struct supervisor *s, const struct snapshot_job *job)
                                     "; what later cells did to them is lost%s%s. The files are "
                                     "up to date.",
                                     count, *missing ? ", and so are " : "", missing));
-    else
-        tell_next_cell(s, *missing ? xasprintf("The session has come back in a new kernel, with "
-                                               "its files and all its variables but %s.",
-                                               missing)
-                                   : NULL);
+    else if (*missing && !untold)
+        tell_next_cell(s, xasprintf("The session has come back in a new kernel, with its files and "
+                                    "all its variables but %s.",
+                                    missing));
 }
 
 static void on_prepared(struct supervisor *s, const struct snapshot_job *job)

@@ -8,6 +8,7 @@
 #include "base/file_attributes.h"
 #include "base/file_name.h"
 #include "base/text.h"
+#include "kernelhost/gateway/sessions/file_work.h"
 #include "kernelhost/gateway/sessions/internal.h"
 #include "kernelhost/governance/export.h"
 #include "kernelhost/state/audit.h"
@@ -150,8 +151,12 @@ static void work_in_workspace(void *job)
 static void file_job_run(struct file_job *task, job_step *work, job_step *done)
 {
     task->work = work;
-    job_queue_add(&task->session->tenant->share.short_jobs, task->failed ? NULL : work_in_workspace,
-                  done, task);
+    if (task->failed) {
+        job_queue_add(&task->session->tenant->share.short_jobs, NULL, done, task);
+        return;
+    }
+    task->failed = true; /* until the workspace is open */
+    file_work_start(task->session, work_in_workspace, done, task, &task->err);
 }
 
 static void fail(struct file_job *task)

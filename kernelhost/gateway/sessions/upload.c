@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/units.h"
+#include "kernelhost/gateway/sessions/file_work.h"
 #include "kernelhost/gateway/sessions/files.h"
 #include "kernelhost/gateway/sessions/internal.h"
 #include "kernelhost/state/audit.h"
@@ -99,7 +100,8 @@ static void start_preparing(struct upload *upload, bool measure)
     upload->measured = measure;
     upload->used = arrivals->measured;
     upload->arrived_before = measure ? arrivals->arrived : arrivals->arrived_by_then;
-    start_step(upload, prepare);
+    upload->working = upload->failed = true; /* until it is prepared */
+    file_work_start(upload->session, prepare, on_step, upload, &upload->err);
 }
 
 void uploads_measure_again(struct gateway_session *session)
