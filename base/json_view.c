@@ -18,15 +18,29 @@ static bool eat_digits(struct cursor *c)
     return c->at > start;
 }
 
+/* Up to a quote, a backslash or a byte below `least`. Output is mostly this, so 16 go at a time. */
+static void eat_plain(struct cursor *c, unsigned char least)
+{
+    typedef unsigned char block __attribute__((vector_size(16)));
+    const char *at = c->at;
+    for (block some; c->end - at >= (ptrdiff_t)sizeof some; at += sizeof some) {
+        memcpy(&some, at, sizeof some);
+        unsigned __int128 stops =
+            (unsigned __int128)((some == '"') | (some == '\\') | (some < least));
+        if (stops)
+            break;
+    }
+    while (at < c->end && (unsigned char)*at >= least && *at != '"' && *at != '\\')
+        at++;
+    c->at = at;
+}
+
 static bool check_string(struct cursor *c)
 {
     if (!eat_token(c, '"'))
         return fail(c, "expected a quoted name");
     for (;;) {
-        const char *at = c->at;
-        while (at < c->end && (unsigned char)*at >= ' ' && *at != '"' && *at != '\\')
-            at++;
-        c->at = at;
+        eat_plain(c, ' ');
         uint32_t character;
         if (eat_any(c, "\""))
             return true;
@@ -240,11 +254,9 @@ bool scan_string(struct buffer *out, struct bytes value)
     if (!eat_token(&c, '"'))
         return false;
     for (;;) {
-        const char *start = c.at, *at = start;
-        while (at < c.end && *at != '"' && *at != '\\')
-            at++;
-        buffer_add(out, start, (size_t)(at - start));
-        c.at = at;
+        const char *start = c.at;
+        eat_plain(&c, 0);
+        buffer_add(out, start, (size_t)(c.at - start));
         uint32_t character;
         if (!eat_any(&c, "\\"))
             return c.at < c.end;
