@@ -371,7 +371,7 @@ void file_index_advance(struct file_index *index, bool in_a_hurry)
     do_slice(index);
 }
 
-static void catch_up(struct file_index *index)
+void file_index_catch_up(struct file_index *index)
 {
     read_events(index);
     if (needs_pass(index))
@@ -395,7 +395,7 @@ struct tree_size file_index_size(const struct file_index *index)
 
 uint64_t file_index_mark(struct file_index *index)
 {
-    catch_up(index);
+    file_index_catch_up(index);
     index->marks++;
     return index->latest_mark = index->clock;
 }
@@ -415,7 +415,7 @@ void file_index_unmark(struct file_index *index)
 bool file_index_changes(struct file_index *index, uint64_t mark, file_change_visitor *visit,
                         void *context)
 {
-    catch_up(index);
+    file_index_catch_up(index);
     for (const struct indexed *entry = TAILQ_LAST(&index->by_change, changes);
          entry && entry->changed > mark; entry = TAILQ_PREV(entry, changes, by_change)) {
         bool created = entry->created > mark;

@@ -33,6 +33,9 @@ struct tree_size file_index_size(const struct file_index *index);
  */
 void file_index_advance(struct file_index *index, bool in_a_hurry);
 
+/* Learns of all that has happened, whatever that costs. */
+void file_index_catch_up(struct file_index *index);
+
 /* When to advance it next to know all that happened before `moment`, or 0 if it does. */
 double file_index_due(const struct file_index *index, double moment);
 

@@ -255,6 +255,8 @@ void running_cell_finish(struct request *request)
     bool was_running = s->life.phase == PHASE_RUNNING;
     if (!was_running && s->life.reason.cause == CAUSE_UNEXPECTED)
         return; /* it is being undone */
+    if (cell->stopped.cause == CAUSE_DISK && s->meter && meter_files(s->meter))
+        file_index_catch_up(meter_files(s->meter)); /* or the next cell is blamed for the rest */
     unsigned met = jail_link_take_events(s);
     if (was_running && s->life.phase != PHASE_RUNNING)
         return; /* it went past a limit at the last, and ends with the kernel */

@@ -68,6 +68,15 @@ def test_processes_cpus_and_disk_are_limited_and_the_session_goes_on(user):
     assert kernel.run("for n in range(3): os.remove(f'part{n}')").error is None
 
 
+def test_a_cell_is_not_blamed_for_what_the_one_before_wrote_as_it_was_stopped(me):
+    kernel = Kernel(me, "--disk", "32M")
+    kernel.run("import os, time\nfor n in range(200): open(f'slow-to-count{n}', 'w').close()")
+    fill = "for n in range(800): open(f'part{n}', 'wb').write(bytes(1 << 16)); time.sleep(1e-4)"
+    for _ in range(5):
+        assert kernel.run(fill + "\ntime.sleep(30)").error["ename"] == "DiskLimitExceeded"
+        assert kernel.run("time.sleep(0.2); os.system('rm part*')").error is None
+
+
 def test_a_library_sees_the_quota_as_the_size_of_the_machine(user):
     kernel = Kernel(user, "--memory", "300M", "--cpus", "1")
     kernel.run("import psutil; before = psutil.virtual_memory()")
