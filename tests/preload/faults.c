@@ -101,6 +101,12 @@ ssize_t pwrite(int fd, const void *data, size_t size, off_t at)
     return fault ? suffer(fault) : REAL(pwrite)(fd, data, size, at);
 }
 
+/* SQLite's name for it. */
+ssize_t pwrite64(int fd, const void *data, size_t size, off64_t at)
+{
+    return pwrite(fd, data, size, at);
+}
+
 static bool creates(uint64_t flags)
 {
     return flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE;

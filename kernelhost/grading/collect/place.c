@@ -47,7 +47,7 @@ static int copy_upload(int download, const struct upload *upload, int scratch, c
     AUTO_CLOSE int from = workspace_open(download, upload->path, O_RDONLY, err);
     AUTO_CLOSE int to = from < 0 ? -1 : files_create(scratch, name, privilege_account(), err);
     if (to < 0)
-        return err->number == ENOSPC || err->number == EDQUOT ? -1 : error_as(err, ERROR_USAGE);
+        return files_machine_failed(err) ? -1 : error_as(err, ERROR_USAGE);
     return files_pour(from, to) < 0 ? error_system(err, "cannot copy %s", upload->path) : 0;
 }
 
@@ -83,13 +83,23 @@ struct copying {
     struct error *err;
 };
 
+/* The gradebook will say that it was collected, so a power cut must not empty it. */
+static int copy_durably(const struct copying *copying, const char *path, const char *listed)
+{
+    struct error *err = copying->err;
+    if (files_copy(copying->from, copying->to, listed, true, copying->owner, err) < 0)
+        return -1;
+    AUTO_CLOSE int copy =
+        workspace_open(copying->to, path, O_RDONLY | (same(path, listed) ? 0 : O_DIRECTORY), err);
+    return copy < 0 ? -1 : fsync(copy) < 0 ? error_system(err, "cannot copy %s", path) : 0;
+}
+
 static bool copy_entry(void *context, const char *path, const struct stat *status)
 {
     struct copying *copying = context;
     AUTO_FREE char *listed = xasprintf("%s%s", path, S_ISDIR(status->st_mode) ? "/" : "");
     copying->has_notebook |= files_is_notebook(listed);
-    copying->status =
-        files_copy(copying->from, copying->to, listed, true, copying->owner, copying->err);
+    copying->status = copy_durably(copying, path, listed);
     return copying->status == 0;
 }
 
@@ -150,7 +160,7 @@ static int put(const struct assignment *assignment, int download, struct member 
     if (home < 0 ||
         (file_exists(home, assignment->name) && set_aside(assignment, home, member, err) < 0))
         return -1;
-    if (renameat(home, path_name(path), home, assignment->name) < 0)
+    if (renameat(home, path_name(path), home, assignment->name) < 0 || fsync(home) < 0)
         return error_system(err, "cannot rename %s", path);
     return 0;
 }

@@ -132,7 +132,7 @@ static int unpack_entry(struct unpacking *unpacking, zip_t *zip, zip_uint64_t in
     if (!entry || zip_stat_index(zip, index, 0, &status) < 0)
         return error_usage(err, "it cannot be read (%s)", zip_strerror(zip));
     AUTO_CLOSE int fd = workspace_open(unpacking->scratch, path, O_WRONLY | O_CREAT | O_EXCL, err);
-    if (fd < 0 && err->number != ENOSPC && err->number != EDQUOT)
+    if (fd < 0 && !files_machine_failed(err))
         return error_usage(err, err->number == EEXIST ? "another file has that name"
                                                       : "no file can have that name here");
     if (fd < 0 || pour(unpacking, entry, fd, err) < 0) {
@@ -190,6 +190,8 @@ static int unpack_if_work(struct unpacking *unpacking, const char *path, bool ha
                           struct error *err)
 {
     AUTO(close_zip) zip_t *zip = open_zip(unpacking->scratch, path, err);
+    if (!zip && files_machine_failed(err))
+        return -1;
     if (!zip) {
         remark(unpacking, "%s was not unpacked: %s.", path, err->text);
         return 0;

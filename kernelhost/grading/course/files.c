@@ -86,6 +86,15 @@ void files_free(struct files *files)
     strings_free(&files->others);
 }
 
+bool files_machine_failed(const struct error *err)
+{
+    static const int CAUSES[] = {ENOSPC, EDQUOT, EIO, EROFS, ESTALE, EMFILE, ENFILE, ENOMEM};
+    for (size_t i = 0; i < COUNT_OF(CAUSES); i++)
+        if (err->number == CAUSES[i])
+            return true;
+    return false;
+}
+
 static int open_as(int dir, const char *path, int flags, struct account owner, struct error *err)
 {
     AUTO_CLOSE int fd = workspace_open(dir, path, flags | O_CREAT, err);

@@ -47,3 +47,6 @@ int files_pour(int from, int to);
 /* For digests that tell whether anything changed since the last run. Each adds whole fields. */
 void hasher_addf(struct hasher *hasher, const char *format, ...) PRINTF(2, 3);
 void hasher_add_files(struct hasher *hasher, int dir, const struct strings *paths);
+
+/* Whether the machine failed, and not a student's file or its name. */
+bool files_machine_failed(const struct error *err);

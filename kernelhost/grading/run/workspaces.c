@@ -51,7 +51,7 @@ static int inherit_files(int root, struct uuid session, int workspace, struct er
     strings_extend(&files.others, &files.notebooks);
     for (size_t i = 0; i < files.others.count; i++)
         if (copy(earlier, workspace, files.others.items[i], true, err) < 0 &&
-            (err->number == ENOSPC || err->number == EDQUOT || err->number == EIO))
+            files_machine_failed(err))
             return -1;
     return 0;
 }
