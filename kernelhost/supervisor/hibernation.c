@@ -92,6 +92,7 @@ static void on_saved(struct supervisor *s, const struct snapshot_job *job)
 /* It is stale until the loop, which alone knows whether a cell came meanwhile, says otherwise. */
 static void save(struct supervisor *s, bool background)
 {
+    own_image_delete(s, SNAPSHOT_CURRENT); /* what a failed deletion left would be in the way */
     s->snapshots->last_save = clock_now();
     snapshot_job_start(s, &(struct snapshot_job){TASK_SAVE, SNAPSHOT_STALE, on_saved,
                                                  .yields = true, .background = background});

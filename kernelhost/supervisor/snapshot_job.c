@@ -121,9 +121,6 @@ static json_t *put_back(struct job *job, struct error *err)
         result = go_to(job, &snapshot, has_files, err);
     else if (result == 0 && has_files)
         result = snapshot_restore_files(&job->store, &snapshot, job->name, job->workspace, err);
-    if ((result == 0 || err->number != ECANCELED) &&
-        unlinkat(job->store.folder, STORE_RESTORING, 0) == 0)
-        fsync(job->store.folder);
     return result < 0 ? NULL : json_incref(snapshot.manifest);
 }
 

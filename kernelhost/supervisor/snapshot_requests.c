@@ -18,7 +18,7 @@ static enum admission finish(struct request *request, json_t *content)
     tree_dump(&text, content);
     json_decref(content);
     AUTO_MESSAGE struct message *reply = requests_reply(request, buffer_view(&text));
-    running_cell_end(request, reply);
+    request->cell ? running_cell_end(request, reply) : publish_end(request, reply);
     return ADMIT_ENDED;
 }
 

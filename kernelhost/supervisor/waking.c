@@ -43,11 +43,21 @@ static void replace_jail(struct supervisor *s)
     lifecycle_restart(&s->life);
 }
 
+static int remove_mark(const struct supervisor *s)
+{
+    int store = s->config->snapshots;
+    return unlinkat(store, STORE_RESTORING, 0) == 0 ? fsync(store) : errno == ENOENT ? 0 : -1;
+}
+
 static void on_put_back(struct supervisor *s, const struct snapshot_job *job)
 {
     if (job->cancelled)
         return;
     free_pointer(&s->snapshots->target);
+    if (remove_mark(s) < 0) { /* the next to find it would undo whatever cells did meanwhile */
+        log_error(s->config->id, "cannot conclude a restore: %s", strerror(errno));
+        lifecycle_exit(&s->life, CAUSE_STOP);
+    }
     if (!job->failed) {
         arrive(s, json_pack("{sO?}", "problems", json_object_get(job->result, "not_saved")));
         return;

@@ -15,9 +15,8 @@ import time
 
 import pytest
 from support.preload import Preload
-from support.processes import GONE, is_running, launcher_of, supervisors_of
+from support.processes import GONE, launcher_of, supervisors_of
 from support.server import Server
-from support.user import wait_until
 
 SECONDS = int(os.environ.get("KERNELHOST_FAULT_SECONDS", 0))
 SEED = int(os.environ.get("KERNELHOST_FAULT_SEED", time.time() if SECONDS else 1))
@@ -37,6 +36,7 @@ class Session:
         self.numbers, self.name = map(str, itertools.count(1)), f"s{chance.getrandbits(48)}"
         assert server.file("PUT", self.name, "f", body=b"0").status == 201
         self.worlds, self.told, self.snapshots = {(None, "0")}, NOTHING, {}
+        self.refusals, self.may_be_restoring, self.is_dying = [], False, False
 
     def attempt(self, method, path="", name=None, **options):
         """The body of a success, or else None."""
@@ -50,6 +50,7 @@ class Session:
         print(" ", reply.status, reply.body[:700])
         if reply.status < 400:
             return reply.json if reply.body else {}
+        self.refusals.append(reply.json)
         self.hear("lost" in reply.json["message"], reply.json["message"])
         return None
 
@@ -69,7 +70,7 @@ class Session:
             seen = ast.literal_eval(result["stdout"])
             assert seen in self.worlds or self.told
             assert seen[1] in {file for _, file in self.worlds} or self.told == FILES_TOO
-            self.worlds, self.told = {seen}, NOTHING
+            self.worlds, self.told, self.may_be_restoring = {seen}, NOTHING, False
         if result["status"] != "ok":
             self.hear(result["state"] == "lost", result["stderr"])
         return result
@@ -86,6 +87,7 @@ class Session:
         result = self.run(ASSIGN.format(number) + "1 / 0", on_error="restore")
         if result.get("state", "lost") == "lost":
             self.become({(number, number)}, False)
+            self.may_be_restoring = True
 
     def upload(self):
         number = next(self.numbers)
@@ -103,6 +105,7 @@ class Session:
             name, (worlds, told) = self.chance.choice(list(self.snapshots.items()))
             done = self.attempt("POST", "/restore", json={"snapshot": name})
             self.become(worlds, done is not None)
+            self.may_be_restoring = not done
             self.told = told if done else max(told, self.told)
 
     def forget(self):
@@ -120,7 +123,8 @@ class Session:
 
     def restart(self):
         done = self.attempt("POST", "/restart")
-        self.become({(None, file) for _, file in self.worlds}, done is not None)
+        is_sure = done and not self.may_be_restoring  # which would go on afterwards
+        self.become({(None, file) for _, file in self.worlds}, is_sure)
 
     def variables(self):
         self.attempt("GET", "/variables")
@@ -129,7 +133,6 @@ class Session:
         for supervisor in supervisors_of(launcher_of(self.server)):
             with contextlib.suppress(*GONE):
                 supervisor.kill()
-            wait_until(lambda supervisor=supervisor: not is_running(supervisor))
         self.variables()
 
     def end(self):
@@ -144,12 +147,17 @@ KINDS += " restart variables crash"
 def suffer(session, faults, kind, fault=0, at=0):
     """Takes a step, and returns the call that the fault struck."""
     print(f"{kind}, with fault {fault} at write {at}")
-    server = session.server
+    session.is_dying |= kind == "crash"
+    server, session.refusals = session.server, []
     faults.set(0, fault, at, server.state.stat().st_dev)
     getattr(session, kind)()
     victim = faults.text(after=4)
     faults.set(0, 0, 0, 0)
     print("  struck:", victim)
+    assert (fault and victim) or session.is_dying or not session.refusals
+    session.is_dying = kind == "crash" or bool(
+        fault == KILL and victim
+    )  # the next may cross with it
     try:
         server.request("GET", "/healthz")
     except (ConnectionError, http.client.HTTPException):
