@@ -69,12 +69,11 @@ def test_processes_cpus_and_disk_are_limited_and_the_session_goes_on(user):
 
 
 def test_a_cell_is_not_blamed_for_what_the_one_before_wrote_as_it_was_stopped(me):
-    for n in range(200):
-        me.write(me.work / f"slow-to-count{n}", "")
-    fill = "for n in range(800): open(f'part{n}', 'wb').write(bytes(1 << 16)); time.sleep(1e-4)"
-    for _ in range(3):
-        kernel = Kernel(me, "--disk", "32M")
-        stopped = kernel.run(f"import os, time\n{fill}\ntime.sleep(300)")
+    kernel = Kernel(me, "--disk", "32M")
+    kernel.run("import os, time\nfor n in range(200): open(f'slow-to-count{n}', 'w').close()")
+    fill = "for n in range({}): open('part%d' % n, 'wb').write(bytes(1 << 16)); time.sleep(1e-4)"
+    for count in range(700, 1000, 60):  # more each time, in case the last removal went unseen
+        stopped = kernel.run(fill.format(count) + "\ntime.sleep(300)")
         assert stopped.error["ename"] == "DiskLimitExceeded"
         assert kernel.run("time.sleep(0.2); os.system('rm part*')").error is None
 

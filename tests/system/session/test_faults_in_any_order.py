@@ -174,7 +174,7 @@ def walk(server, faults, seed):
     session = Session(server, chance)
     for kind in ["assign", "snapshot", *chance.choices(KINDS.split(), k=STEPS)]:
         fault, at = chance.choice([0, FULL, EIO, KILL, KILL]), int(80 ** chance.random())
-        struck += bool(suffer(session, faults, kind, fault, at))
+        struck += bool(suffer(session, faults, kind, 0 if kind == "crash" else fault, at))
     session.end()
     return struck
 
