@@ -38,6 +38,7 @@ def scenes(tmp_path_factory, package):
     shutil.copy(Path(__file__).with_name("package.sh"), root / "scenes.sh")
     (root / "usr/sbin/policy-rc.d").write_text("#!/bin/sh\nexit 101\n")  # start no service here
     (root / "usr/sbin/policy-rc.d").chmod(0o755)
+    inside("apt-get", "update", "-q")
     inside("apt-get", "install", "-qy", "--no-install-recommends", *NEEDED, "/kernelhost.deb")
     (root / "usr/sbin/policy-rc.d").unlink()
     inside("useradd", "--create-home", "--uid", "1000", "analyst")
