@@ -22,6 +22,7 @@ def test_a_breakpoint_stops_a_cell_and_the_pane_shows_its_variables(me):
         lab = Lab(me, browser)
         lab.open("debugged.ipynb")
         lab.start(0)
+        lab.wait_until_quiet()  # JupyterLab drops a click while it still asks about the debugger
         browser.wait_for(".jp-DebuggerBugButton[aria-disabled='false']").click()
         browser.until(lambda: "earlier" in browser.text_of(VARIABLES))
 

@@ -75,6 +75,17 @@ class Lab:
         self.browser.execute_script(script, index)
         self.command("notebook:run-cell")
 
+    def wait_until_quiet(self):
+        """Until page and kernel have exchanged no message for two seconds."""
+        self.browser.execute_async_script(f"""
+            const done = arguments[0];
+            let timer = setTimeout(done, 2000);
+            {CONTEXT}.session.kernel.anyMessage.connect(() => {{
+                clearTimeout(timer);
+                timer = setTimeout(done, 2000);
+            }});
+        """)
+
     def outputs(self, index):
         """A CSS selector for a cell's outputs in the notebook that is showing."""
         cell = f".jp-Cell[data-windowed-list-index='{index}']"
