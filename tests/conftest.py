@@ -2,6 +2,7 @@ import os
 import signal
 
 import pytest
+from support.faults import Faults
 from support.user import ORDINARY_UID, User, lasting_user, scratch_folder
 
 # A shell's background job ignores Ctrl-C, and whatever the tests start would inherit that.
@@ -35,3 +36,8 @@ def module_user():
     """As `me`, for a kernel or a server that a module's tests share."""
     with lasting_user() as made:
         yield made
+
+
+@pytest.fixture(scope="module")
+def faults(module_user):
+    return Faults(module_user.folder)

@@ -5,17 +5,14 @@ running it again must leave the course as if nothing had happened.
 Here a spread of the writes is tried. `make test-faults` tries every one.
 """
 
-import os
 import re
 import shutil
 import subprocess
 
 import pytest
 from support.course import LIGHT, Course, zipped
-from support.preload import Preload
+from support.faults import FAULTS, KILLED, spread
 
-FAULTS = {"full": 1, "eio": 2, "kill": 3}
-SAMPLE = int(os.environ.get("FAULTS", 3))
 ROSTER = 'Student,ID,SIS Login ID\n"Lovelace, Ada",11,ada\n"Lee, Kim",12,kim\n'
 SCORES = """
     SELECT student_id, name, auto_score, manual_score FROM grade
@@ -40,8 +37,8 @@ def contents(course):
 
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("command", ["collect", "grade"])
-def test_a_fault_at_any_write_is_reported_and_the_next_run_mends_it(me, command, fault):
-    course, faults = Course(me), Preload("faults", me.folder)
+def test_a_fault_at_any_write_is_reported_and_the_next_run_mends_it(me, faults, command, fault):
+    course = Course(me)
     roster, download = course.put("roster.csv", ROSTER), me.work / "download.zip"
     arguments = {
         "collect": ["collect", course.path, "hw", download, "--roster", roster],
@@ -59,22 +56,22 @@ def test_a_fault_at_any_write_is_reported_and_the_next_run_mends_it(me, command,
     if command == "grade":
         assert me.run(*arguments["collect"]).returncode == 0
     subprocess.run(["cp", "-a", course.path, me.folder / "before"], check=True)
+    scratch = me.mkdir(me.folder / "tmp")  # for what a killed command leaves
 
     def attempt(kind, at):
         shutil.rmtree(course.path)
         subprocess.run(["cp", "-a", me.folder / "before", course.path], check=True)
-        faults.set(0, kind, at, course.path.stat().st_dev)
-        done = me.run(*arguments[command], env=faults.env)
-        print(f"write {at}: {faults.text(after=4)}: {done.returncode} {done.stderr}")
+        faults.arm(course.path, kind, at)
+        done = me.run(*arguments[command], env=faults.env | {"TMPDIR": str(scratch)})
+        print(f"write {at}: {faults.victim}: {done.returncode} {done.stderr}")
         return done
 
     assert attempt(0, 0).returncode == 0
-    writes, right = faults.number(0), contents(course)
-    stride = max(writes // SAMPLE, 1)
-    for at in range(1 + FAULTS[fault] % stride, writes + 1, stride):
+    writes, right = faults.writes, contents(course)
+    for at in spread(writes, FAULTS[fault], about=3):
         done = attempt(FAULTS[fault], at)
         if done.returncode:
-            assert done.returncode == 137 or done.stderr or "not graded" in done.stdout
+            assert done.returncode == KILLED or done.stderr or "not graded" in done.stdout
             done = me.run(*arguments[command])
             assert done.returncode == 0, done.stderr
         assert contents(course) == right

@@ -14,14 +14,13 @@ import random
 import time
 
 import pytest
-from support.preload import Preload
+from support.faults import EIO, FULL, KILL, start_if_killed
 from support.processes import GONE, launcher_of, supervisors_of
 from support.server import Server
 
 SECONDS = int(os.environ.get("KERNELHOST_FAULT_SECONDS", 0))
 SEED = int(os.environ.get("KERNELHOST_FAULT_SEED", time.time() if SECONDS else 1))
 STEPS = 30
-FULL, EIO, KILL = 1, 2, 3
 NOTHING, VARIABLES, FILES_TOO = range(3)  # what the client has been told may be lost
 
 LOOK = "import os; print((globals().get('v'), os.path.exists('f') and open('f').read()))\n"
@@ -149,22 +148,17 @@ def suffer(session, faults, kind, fault=0, at=0):
     print(f"{kind}, with fault {fault} at write {at}")
     session.is_dying |= kind == "crash"
     server, session.refusals = session.server, []
-    faults.set(0, fault, at, server.state.stat().st_dev)
+    faults.arm(server.state, fault, at)
     getattr(session, kind)()
-    victim = faults.text(after=4)
-    faults.set(0, 0, 0, 0)
+    victim = fault and faults.victim
+    faults.disarm()
     print("  struck:", victim)
-    assert (fault and victim) or session.is_dying or not session.refusals
-    session.is_dying = kind == "crash" or bool(
-        fault == KILL and victim
-    )  # the next may cross with it
-    try:
-        server.request("GET", "/healthz")
-    except (ConnectionError, http.client.HTTPException):
-        assert server.process.wait() == 137, server.log
-        server.start()
+    assert victim or session.is_dying or not session.refusals
+    # The next step may cross with the death.
+    session.is_dying = kind == "crash" or bool(fault == KILL and victim)
+    if start_if_killed(server):
         session.variables()  # behind whatever the supervisor has gone on with
-    return fault and victim
+    return victim
 
 
 def walk(server, faults, seed):
@@ -177,11 +171,6 @@ def walk(server, faults, seed):
         struck += bool(suffer(session, faults, kind, 0 if kind == "crash" else fault, at))
     session.end()
     return struck
-
-
-@pytest.fixture(scope="module")
-def faults(module_user):
-    return Preload("faults", module_user.folder)
 
 
 @pytest.fixture(scope="module")

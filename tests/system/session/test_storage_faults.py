@@ -7,15 +7,12 @@ Here a spread of the writes is tried. `make test-faults` tries every one.
 
 import http.client
 import json
-import os
 import uuid
 
 import pytest
-from support.preload import Preload
+from support.faults import FAULTS, spread, start_if_killed
 from support.server import Server
 
-FAULTS = {"full": 1, "eio": 2, "kill": 3}
-SAMPLE = int(os.environ.get("FAULTS", 4))  # about how many of the writes are tried
 CONTENT = b"0123456789" * 1000
 KEYED = "open('keyed', 'a').write('x'); print('first result')"
 PLAIN = "open('plain', 'a').write('x'); kept = 'first'"
@@ -109,11 +106,6 @@ def assert_only_torn_audit_lines_are_unreadable(server):
 
 
 @pytest.fixture(scope="module")
-def faults(module_user):
-    return Preload("faults", module_user.folder)
-
-
-@pytest.fixture(scope="module")
 def server(module_user, faults):
     return Server(module_user, env=faults.env)
 
@@ -122,9 +114,9 @@ def server(module_user, faults):
 def writes(server, faults):
     """How many a conversation makes."""
     conversation = Conversation(server)
-    faults.set(0, 0, 0, server.state.stat().st_dev)
+    faults.arm(server.state)
     conversation.hold()
-    count = faults.number(0)
+    count = faults.writes
     assert all(vars(conversation).values()) and count > 20
     conversation.check()
     return count
@@ -132,17 +124,12 @@ def writes(server, faults):
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_at_any_write_loses_nothing_acknowledged(server, faults, writes, fault):
-    stride = max(writes // SAMPLE, 1)
-    for at in range(1 + FAULTS[fault] % stride, writes + 1, stride):
+    for at in spread(writes, FAULTS[fault], about=4):
         conversation = Conversation(server)
-        faults.set(0, FAULTS[fault], at, server.state.stat().st_dev)
+        faults.arm(server.state, FAULTS[fault], at)
         conversation.hold()
-        print(f"write {at} of {writes}: {faults.text(after=4)}")
-        faults.set(0, 0, 0, 0)
-        try:
-            server.request("GET", "/healthz")
-        except (ConnectionError, http.client.HTTPException):
-            assert fault == "kill" and server.process.wait() == 137, server.log
-            server.start()
+        print(f"write {at} of {writes}: {faults.victim}")
+        faults.disarm()
+        assert not start_if_killed(server) or fault == "kill", server.log
         conversation.check()
         assert_only_torn_audit_lines_are_unreadable(server)
