@@ -51,6 +51,5 @@ struct order_means {
     atomic_int *patience; /* shared with the warden, which counts it down once a silence */
 };
 
-/* Fills orders until the socket is closed. It renews the patience for as long as it is not stuck.
- */
+/* Fills orders until the socket is closed. Unless it is stuck, it renews the patience. */
 int orders_serve(const struct order_means *means);

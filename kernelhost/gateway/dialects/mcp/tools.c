@@ -181,10 +181,13 @@ static void make_room_and_start(struct mcp_call *call)
     struct gateway_session *surplus =
         is_new ? one_offs_surplus(call->one_offs, call->caller.token) : NULL;
     struct error err;
-    if (surplus)
-        one_offs_remove(call->one_offs, surplus);
+    if (!surplus) {
+        start(call);
+        return;
+    }
+    one_offs_remove(call->one_offs, surplus);
     call->held = share_hold_reply(share_of(call));
-    if (!surplus || session_rest(surplus, REST_ANYWAY, on_rested, call, &err) < 0)
+    if (session_rest(surplus, REST_ANYWAY, on_rested, call, &err) < 0)
         on_rested(call, NULL, NULL);
 }
 
